@@ -1,0 +1,3 @@
+"""Bayesian history matching for slow simulators."""
+
+__version__ = "0.1.0"
