@@ -1,0 +1,237 @@
+"""The config's `simulator` and `execution` sections."""
+
+import re
+import shlex
+from collections.abc import Collection
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+
+from hmwave.settings import Count, Duration, OneOrMore, Section
+
+Problem = tuple[tuple[str | int, ...], str]  # a key path inside the section, and what is wrong
+
+_OWN_FILES = ("parameters.json", "stdout", "stderr")
+_TEXT = {"type": "string"}
+_TEXTS = {"type": "array", "items": _TEXT}
+_TEXT_MAP = {"type": "object", "additionalProperties": _TEXT}
+
+
+def _words(command: Any) -> Any:
+    if not isinstance(command, str):
+        return command
+    unquoted = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|\{\{[^{}]*\}\}""", "_", command.strip())
+    if operator := re.search(r"[|<>;`\n]|&&|\$[({A-Za-z]", unquoted):
+        raise ValueError(
+            f"{operator[0]!r} needs a shell, and none is run; use the keys 'commands' and "
+            "'stdin', or write: sh -c '...'"
+        )
+    # A placeholder stays in one word, whatever spaces it holds.
+    guarded = re.sub(r"\{\{[^{}]*\}\}", lambda found: found[0].replace(" ", "\0"), command)
+    try:
+        return [word.replace("\0", " ") for word in shlex.split(guarded)]
+    except ValueError as error:
+        raise ValueError(f"cannot split the command: {str(error).lower()}") from None
+
+
+def _by_name(files: Any) -> Any:
+    """A list of sources means each under its own name, as with `ln -s SOURCE .`."""
+    files = [files] if isinstance(files, str) else files
+    if not isinstance(files, list) or not all(isinstance(source, str) for source in files):
+        return files
+    named = {PurePosixPath(source).name: source for source in files}
+    if len(named) < len(files):
+        raise ValueError("two of these files have the same name; write {name: source, ...}")
+    return named
+
+
+def _inside(files: dict[str, str]) -> dict[str, str]:
+    for name in files:
+        path = PurePosixPath(name)
+        if path.is_absolute() or ".." in path.parts or not path.parts:
+            raise ValueError(f"'{name}' is not a name inside the run's folder")
+        if str(path) in _OWN_FILES:
+            raise ValueError(f"hmwave writes '{name}' itself; choose another name")
+    return files
+
+
+def _regex(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"'{pattern}' is not a regular expression: {error}") from None
+    return pattern
+
+
+def _function(text: str) -> str:
+    if not re.fullmatch(r".+:[^\W\d][\w.]*", text):
+        raise ValueError(f"'{text}' should be FILE.py:FUNCTION or MODULE:FUNCTION")
+    return text
+
+
+def _kept(value: Any) -> Any:
+    if isinstance(value, str):
+        return {"all": ["*"], "failed": [], "none": []}.get(value, [value])
+    return value
+
+
+def _one_line(text: str) -> str:
+    if "\n" in text:
+        raise ValueError("this must be a single line")
+    return text
+
+
+Command = Annotated[
+    list[str],
+    Field(min_length=1),
+    BeforeValidator(_words),
+    WithJsonSchema({"anyOf": [_TEXT, _TEXTS]}),
+]
+Files = Annotated[
+    dict[str, str],
+    BeforeValidator(_by_name),
+    AfterValidator(_inside),
+    WithJsonSchema({"anyOf": [_TEXT, _TEXTS, _TEXT_MAP]}),
+]
+Texts = Annotated[list[str], OneOrMore, WithJsonSchema({"anyOf": [_TEXT, _TEXTS]})]
+Variable = Annotated[str, Field(pattern=r"^[^=\s]+$")]
+
+
+class Pattern(Section):
+    """A regular expression that judges a run. Plain text stands for `{pattern: TEXT}`."""
+
+    pattern: Annotated[str, AfterValidator(_regex)]
+    """Searched for anywhere; ^ and $ match at each line."""
+    file: str | None = None
+    """A file in the run's folder. By default, standard output and standard error."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        return {"pattern": value} if isinstance(value, str) else value
+
+
+class SimulatorSettings(Section):
+    """How to run the simulator once."""
+
+    command: Command | None = None
+    """A list of words, or a string split as a shell would. No shell is run."""
+    commands: list[Command] = Field(default=[])
+    """Several commands, run in turn until one fails."""
+    function: Annotated[str, AfterValidator(_function)] | None = None
+    """FILE.py:FUNCTION or MODULE:FUNCTION, called with the parameters as keywords."""
+    python: str | None = None
+    """The interpreter for `function` and {{python}}. By default, hmwave's own."""
+    stdin: str | None = None
+    """A file in the run's folder that each command reads as standard input."""
+    templates: Files = Field(default={})
+    """Name in the run's folder: a source whose placeholders are filled in."""
+    links: Files = Field(default={})
+    """Files or folders linked into the run's folder."""
+    copies: Files = Field(default={})
+    """Files or folders copied into the run's folder, for inputs that the program edits."""
+    derived: dict[str, str] = Field(default={})
+    """Name: arithmetic on the parameters and earlier derived values. Each is a placeholder."""
+    environment: dict[Variable, str] = Field(default={})
+    """Environment variables, which may hold placeholders."""
+    timeout: Duration | None = None
+    """The longest that a run, or one batch call, may take."""
+    replicates: Count = 1
+    """Runs of each design point, with different seeds."""
+    batch: Count | None = None
+    """One call serves up to this many runs, through {{design}} and {{results}}."""
+    require: Annotated[list[Pattern], OneOrMore] = Field(default=[])
+    """A run fails unless each of these patterns is found."""
+    forbid: Annotated[list[Pattern], OneOrMore] = Field(default=[])
+    """A run fails if any of these patterns is found."""
+    watch: Texts = Field(default=[])
+    """More files, folders or glob patterns whose change makes this a different simulator."""
+    keep: Annotated[Texts, BeforeValidator(_kept)] = Field(default=["*"])
+    """What stays of a good run's folder: all, none, or glob patterns. Failed runs stay whole."""
+    discard: Texts = Field(default=[])
+    """Glob patterns removed from a good run's folder, even if `keep` matches them."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if sum(map(bool, (self.command, self.commands, self.function))) != 1:
+            raise ValueError("give exactly one of 'command', 'commands' and 'function'")
+        for key in ("batch", "stdin"):
+            if self.function and getattr(self, key):
+                raise ValueError(f"'{key}' goes with a command, not with 'function'")
+        return self
+
+    @property
+    def steps(self) -> list[list[str]]:
+        """The commands of one run, in order."""
+        return [self.command] if self.command else self.commands
+
+    @property
+    def placed(self) -> list[str]:
+        """The names that the config puts in each run's folder."""
+        return [*self.templates, *self.links, *self.copies]
+
+    def problems(self, parameters: Collection[str], config_dir: Path) -> list[Problem]:
+        """Everything wrong that takes the disk or the parameters' names to see."""
+        from hmwave.simulator.problems import find_problems
+
+        return list(find_problems(self, parameters, config_dir.absolute()))
+
+
+class SchedulerCommands(Section):
+    """How to talk to PBS, LSF, Grid Engine or any other batch system."""
+
+    submit: Command
+    """Queues {{script}}, also given on standard input, under the job name {{name}}."""
+    list: Command
+    """Prints a line for each queued or running job: its id first, and its name."""
+    cancel: Command
+    """Stops the job {{id}}."""
+
+    @model_validator(mode="after")
+    def _has_placeholders(self) -> Self:
+        allowed = {"submit": {"name", "script"}, "list": set(), "cancel": {"id"}}
+        for key, names in allowed.items():
+            used = set(re.findall(r"\{\{\s*(.*?)\s*\}\}", " ".join(getattr(self, key))))
+            for name in sorted(used - names):
+                raise ValueError(f"'{key}' has the unknown placeholder {{{{{name}}}}}")
+            for name in sorted(names - used - {"script"}):
+                raise ValueError(f"'{key}' must use {{{{{name}}}}}")
+        return self
+
+
+class ExecutionSettings(Section):
+    """Where the runs happen. Nothing here changes a result, so it may be edited at any time."""
+
+    jobs: Count | None = None
+    """Runs at a time. By default the usable cores, or on Slurm as many as it allows."""
+    scheduler: Literal["local", "slurm", "custom"] = "local"
+    """`custom` uses the `commands` below."""
+    commands: SchedulerCommands | None = None
+    """The submit, list and cancel commands of a `custom` scheduler."""
+    resources: dict[
+        Annotated[str, Field(pattern=r"^[A-Za-z][\w-]+$")],
+        Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_one_line)] | None,
+    ] = Field(default={})
+    """Long options of sbatch for each task, such as time, mem and partition."""
+    setup: Texts = Field(default=[])
+    """Shell lines that start each task, such as `module load netcdf`."""
+    runs_per_task: Count = 1
+    """Runs that one task makes in turn. Raised if a wave would need over 1,000 tasks."""
+    resubmit: Annotated[int, Field(ge=0)] = 2
+    """How often a run whose task was lost or pre-empted is submitted again."""
+    deadline: Duration | None = None
+    """Runs still unfinished this long after their first submission are stopped, and fail."""
+    grace: Duration = 60.0
+    """How long results may take to appear after a task has left the queue."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.scheduler == "custom" and self.commands is None:
+            raise ValueError("'scheduler: custom' needs 'commands', with submit, list and cancel")
+        if self.scheduler == "custom" and self.resources:
+            raise ValueError("'resources' are for Slurm; put them in the submit command instead")
+        for key in self.resources:
+            if key.replace("_", "-") in ("array", "job-name", "output", "wait", "wrap"):
+                raise ValueError(f"'{key}' cannot be among the resources: hmwave decides it")
+        return self
