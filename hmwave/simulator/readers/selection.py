@@ -10,7 +10,8 @@ from hmwave.arrays import Array, Value
 from hmwave.expressions import numeric, truth
 from hmwave.simulator.readers.functions import formula
 from hmwave.simulator.readers.settings import Read
-from hmwave.simulator.readers.sources import MAX_VALUES, Source, Sources, Variable
+from hmwave.simulator.readers.sources import Sources
+from hmwave.simulator.readers.variables import MAX_VALUES, Source, Variable, variable
 
 
 def select(
@@ -25,33 +26,35 @@ def select(
     origin = outer if outer and not any(read.origin) else read
     if outer and not origin.file:
         origin = origin.model_copy(update={"file": outer.file})
-    known = {
-        key: one(select(key, inner, sources, parameters, missing, origin))
-        for key, inner in read.let.items()
-    }
-    own = "match" if origin.pattern else name
     value = formula(read.value) if read.value else None
     where = formula(read.where) if read.where else None
+    own = "match" if origin.pattern else name
     used = value.names if value else {own}
-    wanted = sorted({*used, *(where.names if where else ())} - known.keys())
-    variables = _variables(wanted, sources.open(origin), parameters) if wanted else {}
+    variables = {}
+    for key, inner in read.let.items():
+        result = select(key, inner, sources, parameters, missing, origin)
+        variables[key] = variable(result.squeeze())
+    if wanted := sorted({*used, *(where.names if where else ())} - variables.keys()):
+        variables = _with_names(variables, wanted, sources.open(origin), parameters)
     columns, shape = _aligned(variables)
-
-    kept = np.broadcast_to(truth(where.evaluate(columns | known)) if where else True, shape)
-    if not kept.any():
-        raise ValueError(f"no row has {read.where}" if where else "there are no values")
-    rows: dict[str, Any] = dict(known)
-    for key in used - known.keys():
-        column = columns[key]
-        rows[key] = np.broadcast_to(column, shape)[kept] if column.ndim else column
-        if missing and column.dtype.kind == "f" and key not in parameters:
-            rows[key] = np.where(is_code(rows[key], missing), np.nan, rows[key])
     try:
+        kept = np.broadcast_to(truth(where.evaluate(columns)) if where else True, shape)
+        if not kept.any():
+            raise ValueError(f"no row has {read.where}" if where else "there are no values")
+        rows = {key: _kept(columns[key], kept) for key in used}
+        for key in used - parameters.keys() - {"row"} if missing else ():
+            if rows[key].dtype == float:
+                rows[key] = np.where(is_code(rows[key], missing), np.nan, rows[key])
         return np.asarray(numeric(value.evaluate(rows) if value else rows[own]), dtype=float)
     except ValueError as error:
-        faults = (variables[key].fault for key in sorted(used - known.keys()))
+        # A table can say on which line the cell is, and why it is not a number.
         cell = str(error).removesuffix(" is not a number")
-        raise ValueError(next((fault for fault in faults if cell in fault), error)) from None
+        faults = (found.fault for found in variables.values() if cell in found.fault)
+        raise ValueError(next(faults, str(error))) from None
+
+
+def _kept(column: Array, kept: Array) -> Array:
+    return np.broadcast_to(column, kept.shape)[kept] if column.ndim else column
 
 
 def one(values: Array) -> float:
@@ -70,11 +73,14 @@ def is_code(values: Array, codes: Sequence[float]) -> Array:
         return np.isin(values, [*codes, *np.array(codes, dtype=np.float32)])
 
 
-def _variables(
-    names: Sequence[str], source: Source, parameters: Mapping[str, Value]
+def _with_names(
+    known: dict[str, Variable],
+    names: Sequence[str],
+    source: Source,
+    parameters: Mapping[str, Value],
 ) -> dict[str, Variable]:
     """Each name is the source's variable, or else a parameter, or else a position along an axis."""
-    found = {name: variable for name in names if (variable := source.get(name))}
+    found = known | {name: stored for name in names if (stored := source.get(name))}
     lengths = _lengths(found)
     for name in names:
         if name in found:
@@ -93,8 +99,8 @@ def _variables(
 def _lengths(variables: Mapping[str, Variable]) -> dict[str, int]:
     lengths: dict[str, int] = {}
     # The widest variable comes first, so that the axes keep its order.
-    for name, variable in sorted(variables.items(), key=lambda item: -len(item[1].axes)):
-        for axis, length in zip(variable.axes, variable.values.shape, strict=True):
+    for name, (values, axes, _) in sorted(variables.items(), key=lambda item: -len(item[1].axes)):
+        for axis, length in zip(axes, values.shape, strict=True):
             if lengths.setdefault(axis, length) != length:
                 raise ValueError(
                     f"'{name}' has {length} values along '{axis}', but others have {lengths[axis]}"
