@@ -1,0 +1,1 @@
+"""The NROY region: its membership test, and uniform samples of it."""

@@ -1,0 +1,118 @@
+"""A Gaussian process with known hyperparameters, conditioned on runs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hmwave.arrays import Array
+from hmwave.emulators.kernels import KERNELS
+from hmwave.emulators.linalg import lifted, squared_distances, whitener
+
+BLOCK = 48_000  # correlations computed at a time, so that they stay in the cache
+PANEL = 96  # columns of the triangular product at a time, which skips its zeros
+
+
+@dataclass(frozen=True)
+class GP:
+    """k columns of outputs that share one correlation: for column j,
+
+        cov(f(a), f(b)) = scale_j (kernel(|(a - b) metric|^2) + 1 + sum_i trend_i a_i b_i)
+
+    with inputs measured from `origin`. The last two terms are a linear regression mean whose
+    coefficients are integrated out.
+    """
+
+    kernel: str
+    x: Array  # (n, d)
+    y: Array  # (n, k)
+    origin: Array  # (d,)
+    metric: Array  # (d, r)
+    trend: Array  # (d,)
+    noise: Array  # (n,) each run's nugget, relative to `scale`
+    nugget: float  # the same at a new point
+    level: Array  # (k,) the prior mean
+    scale: Array  # (k,)
+
+    def _regressors(self, centred: Array) -> Array:
+        return np.hstack([np.ones((len(centred), 1)), centred * np.sqrt(self.trend)])
+
+    def correlation(self, a: Array, b: Array) -> Array:
+        """The prior covariance over `scale`, without nuggets."""
+        a, b = a - self.origin, b - self.origin
+        smooth = KERNELS[self.kernel].value(squared_distances(a @ self.metric, b @ self.metric))
+        smooth += self._regressors(a) @ self._regressors(b).T
+        return smooth
+
+    @cached_property
+    def whitener(self) -> Array:
+        return whitener(self.correlation(self.x, self.x) + np.diag(self.noise))
+
+    @cached_property
+    def weights(self) -> Array:
+        return self.whitener.T @ (self.whitener @ (self.y - self.level))
+
+    @cached_property
+    def _fixed(self) -> tuple[Array, Array, Array, list[Array]]:
+        """The parts of a prediction that do not depend on the new points."""
+        centred = self.x - self.origin
+        regressors = self._regressors(centred).T
+        panels = [
+            self.whitener[start : start + PANEL, : start + PANEL].T.copy()
+            for start in range(0, len(self.x), PANEL)
+        ]
+        anchors = lifted(centred @ self.metric, False).T.copy()
+        return anchors, regressors.copy(), regressors @ self.weights, panels
+
+    def predict(
+        self, x: Array, wanted: Callable[[Array], Array] | None = None
+    ) -> tuple[Array, Array]:
+        """Mean and variance, each (m, k).
+
+        The variance is most of the cost. `wanted` is shown a block of means and picks the rows
+        that need one; the others get only the nugget's.
+        """
+        anchors, known, slopes, panels = self._fixed
+        centred = x - self.origin
+        points, regressors = lifted(centred @ self.metric, True), self._regressors(centred)
+        mean, spread = regressors @ slopes + self.level, np.zeros(len(x))
+        step = max(BLOCK // len(self.x), 64)
+        for start in range(0, len(x), step):
+            rows: slice | Array = slice(start, start + step)
+            cross = KERNELS[self.kernel].value(points[rows] @ anchors)
+            mean[rows] += cross @ self.weights
+            if wanted is not None:
+                picked = np.flatnonzero(wanted(mean[rows]))
+                if not len(picked):
+                    continue
+                cross, rows = cross[picked], start + picked
+            basis = regressors[rows]
+            cross += basis @ known
+            left = 1 + np.einsum("ij,ij->i", basis, basis)
+            for panel in panels:
+                explained = cross[:, : len(panel)] @ panel
+                left -= np.einsum("ij,ij->i", explained, explained)
+            spread[rows] = left
+        return mean, (np.maximum(spread, 0) + self.nugget)[:, None] * self.scale
+
+    def covariance(self, a: Array, b: Array) -> Array:
+        """The posterior covariance over `scale`, without nuggets."""
+        left, right = (self.correlation(points, self.x) @ self.whitener.T for points in (a, b))
+        return self.correlation(a, b) - left @ right.T
+
+    def leave_one_out(self) -> tuple[Array, Array]:
+        """Each run's mean and variance given the others, its own noise included; each (n, k)."""
+        precision = np.einsum("ij,ij->j", self.whitener, self.whitener)[:, None]
+        return self.y - self.weights / precision, self.scale / precision
+
+    def gradients(self) -> Array:
+        """The mean's slope at each run, (k, n, d)."""
+        centred = self.x - self.origin
+        mapped = centred @ self.metric
+        _, slope = KERNELS[self.kernel].with_slope(squared_distances(mapped, mapped))
+        return np.array([
+            2 * (slope @ (w[:, None] * mapped) - (slope @ w)[:, None] * mapped) @ self.metric.T
+            + self.trend * (w @ centred)
+            for w in self.weights.T
+        ])  # fmt: skip

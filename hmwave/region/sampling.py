@@ -1,0 +1,83 @@
+"""Uniform samples and the volume of a region, by subset simulation.
+
+A cloud from the prior is filtered to its better part, resampled and moved, under a falling level,
+until the level is the region's edge. The volume is the product of the surviving shares.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from hmwave.arrays import Array
+from hmwave.region.moves import Mover
+from hmwave.region.region import Region
+
+PARTICLES = 2000
+FAMILIES = 20  # groups of ancestors, whose scatter gives the volume's error
+SURVIVAL = 0.2
+MOST_LEVELS = 100
+MOST_ROUNDS = 50  # of moves that may add no new point before `draws` gives up
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Uniform unit points of a region; if none was found, the least implausible ones."""
+
+    unit: Array
+    volume: float
+    volume_sd: float
+
+
+def _inside(region: Region, level: float, unit: Array) -> Array:
+    return region.contains(region.space.from_unit(unit), level)
+
+
+def _moves(region: Region) -> int:
+    return min(5 + region.space.size // 2, 15)
+
+
+def sample_region(region: Region, rng: np.random.Generator, size: int = PARTICLES) -> Cloud:
+    space, mover = region.space, Mover(rng)
+    unit = space.draw(4 * size, rng)  # direct draws are cheap, and find small separate pieces
+    volume, error, level = 1.0, 0.0, np.inf
+    for _ in range(MOST_LEVELS):
+        ratio = region.ratio(space.from_unit(unit))
+        quantile = np.quantile(ratio, SURVIVAL * size / len(unit), method="lower")
+        if quantile >= level:  # a plateau: step off it, if any point has
+            quantile = ratio[ratio < level].max(initial=-np.inf)
+        hopeless = quantile > 1 and quantile - 1 > 300 * (ratio.max() - ratio.min())
+        if not np.isfinite(quantile) or hopeless:
+            break
+        level = max(float(quantile), 1.0)
+        alive = ratio <= level
+        volume *= alive.mean()
+        # Neighbours in the cloud are relatives, so whole blocks are nearly independent.
+        shares = [block.mean() for block in np.array_split(alive, FAMILIES)]
+        error += np.var(shares, ddof=1) / FAMILIES / alive.mean() ** 2
+        survivors = np.flatnonzero(alive)
+        unit = unit[survivors[((np.arange(size) + rng.random()) * len(survivors) / size).astype(int)]]
+        if len(survivors) < size:
+            unit = mover.mix(unit, partial(_inside, region, level), _moves(region) * (1 + (level == 1)))
+        if level == 1:
+            return Cloud(unit, float(volume), float(volume * np.sqrt(error)))
+    return Cloud(unit[np.argsort(region.ratio(space.from_unit(unit)))[:size]], 0.0, 0.0)
+
+
+def draws(region: Region, cloud: Cloud, count: int, rng: np.random.Generator) -> Array:
+    """`count` distinct values from the region; fewer if it is a smaller set of whole numbers."""
+    space, mover, unit = region.space, Mover(rng), cloud.unit
+    found, idle = np.empty((0, space.size)), 0
+    while len(found) < count and idle < MOST_ROUNDS:
+        batch = []
+        for _ in range(-(-(count - len(found)) // len(unit))):
+            if cloud.volume > 0.05:  # rejection is exact, and here no slower
+                fresh = space.draw(int(len(unit) / cloud.volume), rng)
+                batch.append(fresh[_inside(region, 1.0, fresh)])
+            else:
+                unit = mover.mix(unit, partial(_inside, region, 1.0), _moves(region))
+                batch.append(unit)
+        before = len(found)
+        found = np.unique(np.vstack([found, space.from_unit(np.vstack(batch))]), axis=0)
+        idle += 1 if len(found) > before else MOST_ROUNDS // 5
+    return rng.permutation(found)[:count]
