@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hmwave.arrays import Value
@@ -31,8 +31,10 @@ class Run:
 class Inputs:
     def __init__(self, settings: SimulatorSettings, config_dir: Path) -> None:
         self.settings = settings
+        self.config_dir = config_dir
         self.programs = Programs(settings, config_dir)
         self.constants: Values = {"config_dir": str(config_dir), "python": self.programs.python()}
+        self.inherited = dict(os.environ)
         self.variables = {name: Template(text) for name, text in settings.environment.items()}
         self._derived = {name: Expression(text) for name, text in settings.derived.items()}
         self._templates = {name: self._read(source) for name, source in settings.templates.items()}
@@ -42,8 +44,13 @@ class Inputs:
         ]
         words = [word for step in self._steps for word in step if isinstance(word, Template)]
         self._rounding: dict[str, list[Placeholder]] = {}
+        self._formats: set[Placeholder] = set()
+        self.used = {name for each in self._derived.values() for name in each.names}
         for template in (*words, *self._templates.values(), *self.variables.values()):
             for each in template.placeholders:
+                self.used.add(each.name)
+                if each.format:
+                    self._formats.add(replace(each, line=0))
                 if each.is_numeric:
                     self._rounding.setdefault(each.name, []).append(each)
 
@@ -56,12 +63,15 @@ class Inputs:
     def resolve(self, request: Request) -> Run:
         """Raises ValueError if a value cannot be derived or written."""
         given = request.parameters
-        if not (self._rounding or self._derived):
+        if not (self._formats or self._derived):
             return Run(request, given, {})
         values = {name: self._rounded(name, value) for name, value in given.items()}
         written = {name: float(value) for name, value in values.items() if value != given[name]}
         for name, expression in self._derived.items():
             values[name] = self._rounded(name, _derive(name, expression, values))
+        for each in self._formats:
+            if each.name in values:
+                each.write(values[each.name])
         return Run(request, values, written)
 
     def _rounded(self, name: str, value: Value) -> Value:

@@ -5,8 +5,6 @@ line, which is ignored. About once a second it seals the file by renaming it to 
 file never changes, and may be read or removed from any machine.
 """
 
-import json
-import math
 import os
 import secrets
 import time
@@ -17,14 +15,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
-
 from hmwave.simulator.messages import Request, Result
+from hmwave.simulator.records import decode, encode
 
 LOCAL = "local"  # the writer that works under the run file's lock
 _SEAL_SECONDS = 1.0
-
-encode = json.JSONEncoder(default=lambda array: array.tolist(), separators=(",", ":")).encode
 
 
 @dataclass(frozen=True)
@@ -32,7 +27,7 @@ class Outcome:
     request: Request
     result: Result
     folder: str = ""  # the name of the folder that was kept
-    returned: str = "null"  # a function's value as JSON, if it is not in that folder
+    returned: str = "null"  # a function's value or a batch's row, as JSON
 
 
 class Journal:
@@ -41,6 +36,8 @@ class Journal:
         self.kept = root / "kept"
         self._study = f"{zlib.crc32(study_id.encode()):08x}"
         self._sealed: dict[Path, dict[str, bool]] = {}
+        self._places: dict[bytes, tuple[Path, int]] = {}
+        self._indexed: dict[Path, int] = {}
 
     def stamp(self, request: Request) -> str:
         """Names the study, run and attempt. The checksum guards against a run_id used again."""
@@ -63,11 +60,7 @@ class Journal:
         for file in self._files():
             for stamp, (failed, message, seconds, written, outputs) in _rows(file):
                 if stamp in wanted and (stamp not in found or found[stamp].failed):
-                    values = {
-                        name: np.array(value, float) if isinstance(value, list) else value
-                        for name, value in outputs.items()
-                    }
-                    found[stamp] = Result(wanted[stamp], values, written, failed, message, seconds)
+                    found[stamp] = Result(wanted[stamp], outputs, written, failed, message, seconds)
         return [found[stamp] for stamp in wanted if stamp in found]
 
     def forget(self, requests: Sequence[Request]) -> None:
@@ -88,10 +81,29 @@ class Journal:
             with suppress(FileNotFoundError):
                 file.rename(file.with_suffix(".jsonl"))
 
-    def places(self) -> dict[str, bytes]:
-        """For each stamp, JSON of its kept folder and returned value. These outlive `forget`."""
-        lines = (line for file in sorted(self.kept.glob("*.jsonl")) for line in _lines(file))
-        return {stamp.decode(): rest for stamp, _, rest in (line.partition(b" ") for line in lines)}
+    def remains(self, request: Request) -> tuple[str, Any] | None:
+        """A run's kept folder and returned value. These outlive `forget`."""
+        stamp = self.stamp(request).encode()
+        if stamp not in self._places:
+            self._index_places()
+        if stamp not in self._places:
+            return None
+        file, offset = self._places[stamp]
+        with suppress(FileNotFoundError, ValueError), file.open("rb") as stream:
+            stream.seek(offset + len(stamp) + 1)
+            folder, returned = decode(stream.readline().decode())
+            return folder, returned
+        return None
+
+    def _index_places(self) -> None:
+        for file in sorted(self.kept.glob("*.jsonl")):
+            with file.open("rb") as stream:
+                offset = stream.seek(self._indexed.get(file, 0))
+                for line in stream:
+                    if line.endswith(b"\n"):
+                        self._places[line[: line.find(b" ")]] = file, offset
+                        offset += len(line)
+            self._indexed[file] = offset
 
     def _files(self) -> list[Path]:
         return sorted([*self.results.glob("*.jsonl"), *self.results.glob(f"{LOCAL}-*.part")])
@@ -109,10 +121,10 @@ class Writer:
         results, places = [], []
         for outcome in outcomes:
             stamp, result = self._journal.stamp(outcome.request), outcome.result
-            seconds = round(result.seconds, 6) if math.isfinite(result.seconds) else 0.0
+            seconds = round(result.seconds, 6)
             row = [result.failed, result.message, seconds, result.written, result.outputs]
             results.append(f"{stamp} {encode(row)}\n")
-            if not result.failed and (outcome.folder or outcome.returned != "null"):
+            if outcome.folder or outcome.returned != "null":
                 places.append(f'{stamp} ["{outcome.folder}",{outcome.returned}]\n')
         if places:
             self._kept = self._kept or _create(self._journal.kept, f"{time.time_ns()}", ".jsonl")
@@ -165,4 +177,4 @@ def _rows(file: Path) -> Iterator[tuple[str, Any]]:
     for line in _lines(file):
         with suppress(ValueError):  # damaged by a power cut: the run is made again
             stamp, row = line.decode().split(" ", 1)
-            yield stamp, json.loads(row)
+            yield stamp, decode(row)

@@ -2,11 +2,13 @@
 
 It is run as a script, maybe by an older Python that has no hmwave, so it needs only the standard
 library. It first writes the function's argument names. Then each line that it reads is a list of
-calls, and it answers each call with a line of JSON.
+calls, and it answers each call with a line: the folder if it stays, the error, the seconds and the
+returned value, between tabs. `!ERRNO` says that the disk failed.
 """
 
 from __future__ import annotations
 
+import binascii
 import contextlib
 import dataclasses
 import functools
@@ -16,12 +18,14 @@ import inspect
 import itertools
 import json
 import os
+import random
 import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+ARRAY_KEY = "hmwave:array"
 _FILES = ("parameters.json", "stdout", "stderr")
 
 
@@ -119,6 +123,9 @@ def plain(value: Any) -> Any:
         return {name: value[name] for name in value.dtype.names}
     if getattr(dtype, "kind", "") in ("M", "S") and hasattr(value, "astype"):
         return value.astype(str).tolist()
+    if getattr(dtype, "kind", "") == "f" and type(value).__name__ == "ndarray" and value.ndim:
+        data = binascii.b2a_base64(value.tobytes(), newline=False).decode()
+        return {ARRAY_KEY: [value.dtype.str, value.shape, data]}
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, Mapping):
@@ -135,6 +142,13 @@ def _has_labels(frame: Any) -> bool:
 
 
 _encode = json.JSONEncoder(default=plain, skipkeys=True).encode
+
+
+def reseed(seed: int) -> None:
+    """So that a function that uses global random streams gives one answer in any worker."""
+    random.seed(seed)
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed(seed)
 
 
 def call(function: Callable[..., Any], arguments: dict[str, Any]) -> tuple[str, str]:
@@ -172,21 +186,22 @@ def serve(module_name: str, name: str) -> None:
     folder = Folder()
     try:
         for line in calls:
-            for path, ready, parameters, hidden, extra, environment in json.loads(line):
+            for path, ready, seed, parameters, hidden, extra, environment in json.loads(line):
                 try:
                     folder.enter(path, ready, _encode(parameters).encode())
                     os.environ.update(environment)
                     for key in hidden:
                         del parameters[key]
+                    reseed(seed)
                     start = time.perf_counter()
                     returned, error = call(function, {**extra, **parameters})
                     seconds = time.perf_counter() - start
                     gone = not (error or ready) and folder.release()
                 except OSError as trouble:
-                    answer(_encode({"errno": trouble.errno}))
+                    answer(f"!{trouble.errno}")
                     return
-                place = "" if gone else folder.path
-                answer(f"[{_encode(place)},{_encode(error)},{seconds:.6f},{returned}]")
+                place = "" if gone else os.path.basename(folder.path)
+                answer(f"{place}\t{_encode(error)}\t{seconds:.6f}\t{returned}")
     finally:
         folder.close()
 

@@ -1,0 +1,156 @@
+"""Simulators that are programs: one call a run, or one call a batch of runs."""
+
+import errno
+import json
+import os
+import shlex
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from hmwave.errors import InputError
+from hmwave.simulator.inputs import Inputs, Run, Values
+from hmwave.simulator.journal import Outcome
+from hmwave.simulator.judging import Judge
+from hmwave.simulator.processes import Children, ending
+from hmwave.simulator.records import encode
+from hmwave.simulator.runner import Runner
+from hmwave.tables import Table, read_table, write_table
+
+# The machine's trouble, not the run's.
+_EXHAUSTED = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
+
+
+class CommandRunner(Runner):
+    def make(self, runs: list[Run]) -> Iterator[list[Outcome]]:
+        for run in runs:
+            folder = self.new_folder(run.request.run_id)
+            (folder / "parameters.json").write_bytes(json.dumps(run.parameters).encode())
+            trouble, seconds = self.execute(folder, self.inputs.values(run))
+            if trouble:
+                result = self.judge.failure(run, trouble, seconds)
+            else:
+                result = self.judge.result(run, folder, None, seconds)
+            yield [Outcome(run.request, result, "" if trouble else folder.name)]
+
+    def describe(self, run: Run) -> str:
+        return "\n".join(map(shlex.join, self.inputs.commands(self.values_shown(run))))
+
+    def values_shown(self, run: Run) -> Values:
+        return self.inputs.values(run)
+
+    def execute(self, folder: Path, values: Values) -> tuple[str, float]:
+        """Run the commands. Gives a message if they failed, and the time taken."""
+        self.inputs.furnish(folder, values)
+        environment = {**self.inputs.inherited, "PWD": str(folder)}
+        environment.update(self.inputs.environment(values))
+        commands = self.inputs.commands(values)
+        cause, start = "", time.monotonic()
+        with open(folder / "stdout", "ab", 0) as out, open(folder / "stderr", "ab", 0) as err:
+            for number, command in enumerate(commands, start=1):
+                cause = self._step(command, folder, start, env=environment, stdout=out, stderr=err)
+                if cause:
+                    cause += f" in command {number} ({os.path.basename(command[0])})" * (
+                        len(commands) > 1
+                    )
+                    break
+        seconds = time.monotonic() - start
+        cause = cause or self.judge.objection(folder, seconds)
+        return cause and self.judge.explained(cause, folder), seconds
+
+    def _step(self, command: list[str], folder: Path, start: float, **options: Any) -> str:
+        source = folder / self.settings.stdin if self.settings.stdin else os.devnull
+        with ExitStack() as stack:
+            try:
+                stdin = stack.enter_context(open(source, "rb", 0))
+                child = self.children.start(command, cwd=folder, stdin=stdin, **options)
+            except OSError as error:
+                if error.errno in _EXHAUSTED:
+                    raise
+                hint = "; a script needs a #! line" * (error.errno == errno.ENOEXEC)
+                return f"cannot start {command[0]}: {error.strerror}: {error.filename}{hint}"
+        timeout = self.settings.timeout
+        child.allow(timeout and timeout - (time.monotonic() - start))
+        status = self.children.wait(child)
+        self.children.check()  # a program that was told to stop may well exit with 0
+        timed_out = child.ended_at is not None
+        return ending(status, timed_out, time.monotonic() - start) if status or timed_out else ""
+
+
+class BatchRunner(CommandRunner):
+    def __init__(self, inputs: Inputs, judge: Judge, children: Children) -> None:
+        super().__init__(inputs, judge, children)
+        self.appetite = inputs.settings.batch or 1
+
+    def values_shown(self, run: Run) -> Values:
+        return self._values(Path())
+
+    def _values(self, folder: Path) -> Values:
+        files = {name: str(folder / f"{name}.csv") for name in ("design", "results")}
+        return {**self.inputs.constants, **files}
+
+    def make(self, runs: list[Run]) -> Iterator[list[Outcome]]:
+        folder = self.new_folder(f"batch-{runs[0].request.run_id}")
+        design = {
+            "run_id": [run.request.run_id for run in runs],
+            "seed": [run.request.seed for run in runs],
+            **{name: [run.parameters[name] for run in runs] for name in runs[0].parameters},
+        }
+        try:
+            write_table(folder / "design.csv", design, for_people=False)
+        except InputError as error:  # it is the disk that failed
+            raise error.__cause__ or error from None
+        trouble, seconds = self.execute(folder, self._values(folder))
+        if not trouble:
+            try:
+                rows = _Rows(read_table(folder / "results.csv"))
+            except InputError as error:
+                cause = f"no results could be read after {seconds:.1f} s ({error})"
+                trouble = self.judge.explained(cause, folder)
+        each = seconds / len(runs)
+        if trouble:
+            yield [Outcome(run.request, self.judge.failure(run, trouble, each)) for run in runs]
+            return
+        absent = self.judge.explained(f"{folder.name}/results.csv has no row for it", folder)
+        outcomes = []
+        for run in runs:
+            if (row := rows.of(run.request.run_id)) is None:
+                outcomes.append(Outcome(run.request, self.judge.failure(run, absent, each)))
+            else:
+                result = self.judge.result(run, folder, row, each)
+                outcomes.append(Outcome(run.request, result, folder.name, encode(row)))
+        yield outcomes
+
+
+class _Rows:
+    """A batch's results by run. Several rows of one run make a table for the readers."""
+
+    def __init__(self, table: Table) -> None:
+        self._rows: dict[float, list[int]] = {}
+        for row, run_id in enumerate(table.numbers("run_id").tolist()):
+            self._rows.setdefault(run_id, []).append(row)
+        self._columns = {name: _cells(table, name) for name in table.columns if name}
+
+    def of(self, run_id: int) -> dict[str, Any] | None:
+        if (rows := self._rows.get(run_id)) is None:
+            return None
+        if len(rows) == 1:
+            return {name: cells[rows[0]] for name, cells in self._columns.items()}
+        return {name: [cells[row] for row in rows] for name, cells in self._columns.items()}
+
+
+def _cells(table: Table, name: str) -> list[Any]:
+    """Numbers where they can be read, so that one bad cell spoils one value."""
+
+    def cell(row: int, text: str) -> float | str:
+        try:
+            return table.number(name, row)
+        except InputError:
+            return text
+
+    try:
+        return list(table.numbers(name).tolist())
+    except InputError:
+        return [cell(row, text) for row, text in enumerate(table.text(name))]

@@ -1,0 +1,53 @@
+"""What the ways of running a simulator have in common."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from hmwave.simulator.inputs import Inputs, Run
+from hmwave.simulator.journal import Outcome
+from hmwave.simulator.judging import Judge
+from hmwave.simulator.messages import Request
+from hmwave.simulator.processes import Children
+from hmwave.simulator.worker import fresh_folder
+
+
+class Runner(ABC):
+    """Makes runs one after another. Each thread has its own."""
+
+    appetite = 1  # how many requests it would like next
+
+    def __init__(self, inputs: Inputs, judge: Judge, children: Children) -> None:
+        self.inputs = inputs
+        self.settings = inputs.settings
+        self.judge = judge
+        self.children = children
+
+    def outcomes(self, requests: Sequence[Request]) -> Iterator[list[Outcome]]:
+        """One for each request, as soon as they are known."""
+        runs = []
+        for request in requests:
+            try:
+                runs.append(self.inputs.resolve(request))
+            except ValueError as error:
+                result = self.judge.failure(Run(request, {}, {}), f"{error}.", 0.0)
+                yield [Outcome(request, result)]
+        for outcomes in self.make(runs) if runs else ():
+            self.judge.check_space(suspicious=any(each.result.message for each in outcomes))
+            if not self.settings.keep:
+                outcomes = [replace(each, returned="null") for each in outcomes]
+            yield outcomes
+
+    @abstractmethod
+    def make(self, runs: list[Run]) -> Iterator[list[Outcome]]: ...
+
+    @abstractmethod
+    def describe(self, run: Run) -> str: ...
+
+    def close(self) -> None:  # noqa: B027  # most have nothing to release
+        """Release whatever outlives a run."""
+
+    def new_folder(self, stem: object) -> Path:
+        return Path(fresh_folder(os.path.join(self.judge.root, str(stem))))

@@ -1,0 +1,119 @@
+"""The one door to the simulator: requests go in, and durable results come out."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from hmwave.errors import HmwaveError, InputError
+from hmwave.simulator.fingerprint import fingerprint
+from hmwave.simulator.inputs import Inputs
+from hmwave.simulator.journal import LOCAL, Journal, Writer
+from hmwave.simulator.judging import Judge
+from hmwave.simulator.local import new_runner, run_here, usable_cores
+from hmwave.simulator.messages import Request, Result
+from hmwave.simulator.processes import Children
+from hmwave.simulator.readers import Reading
+from hmwave.simulator.settings import ExecutionSettings, SimulatorSettings
+
+
+class Simulation:
+    """Only one may work on a folder at a time; the run file's lock sees to that."""
+
+    def __init__(
+        self,
+        settings: SimulatorSettings,
+        execution: ExecutionSettings,
+        readings: Mapping[str, Reading],
+        config_dir: Path,
+        folder: Path,
+        study_id: str,
+    ) -> None:
+        self._settings = settings
+        self._execution = execution
+        self._readings = readings
+        self._config_dir = config_dir.absolute()
+        self._folder = folder.absolute()
+        self._journal = Journal(self._folder, study_id)
+        self._judge = Judge(settings, readings, self._folder)
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        return Inputs(self._settings, self._config_dir)
+
+    def advance(
+        self,
+        requests: Sequence[Request],
+        *,
+        jobs: int | None,
+        wait: bool,
+        progress: Callable[[int, int], None],
+        patient: bool,
+    ) -> None:
+        """See to it that each request has a durable result, or is being worked on.
+
+        Unless `patient`, this gives up once the first `local.TRIALS` points have all failed.
+        """
+        jobs = jobs or self._execution.jobs
+        with self._on_disk():
+            self._folder.mkdir(parents=True, exist_ok=True)
+            failed = self._journal.failures()
+            flags = [failed.get(self._journal.stamp(r)) if failed else None for r in requests]
+            left = [request for request, flag in zip(requests, flags, strict=True) if flag is None]
+            progress(before := len(requests) - len(left), len(requests))
+            if left:
+                run_here(
+                    self._inputs,
+                    self._judge,
+                    left,
+                    Writer(self._journal, LOCAL),
+                    jobs=jobs or usable_cores(),
+                    progress=lambda done: progress(before + done, len(requests)),
+                    patient=patient or False in flags,
+                )
+
+    def collect(self, requests: Sequence[Request]) -> list[Result]:
+        """The results that exist so far."""
+        with self._on_disk():
+            return self._journal.collect(requests)
+
+    def forget(self, requests: Sequence[Request]) -> None:
+        """Drop the results of these requests, which are now stored elsewhere."""
+        with self._on_disk():
+            self._journal.forget(requests)
+
+    def cancel(self) -> int:
+        """Stop this study's queued and running jobs, and count them."""
+        return 0
+
+    def fingerprint(self) -> dict[str, str]:
+        """By name: the text of each template, and a digest of the simulator's other files."""
+        return fingerprint(self._settings, self._config_dir, self._folder)
+
+    def reread(self, request: Request, names: Sequence[str]) -> Result | None:
+        """Read outputs again from what is kept of a run that ended well, if anything is."""
+        with self._on_disk():
+            name, returned = self._journal.remains(request) or ("", None)
+            if returned is None and not (name and (self._folder / name).is_dir()):
+                return None
+            readings = {each: self._readings[each] for each in names}
+            judge = Judge(self._settings, readings, self._folder)
+            return judge.result(self._inputs.resolve(request), self._folder / name, returned, 0.0)
+
+    def describe(self, request: Request) -> str:
+        """The commands or the function call of a run."""
+        runner = new_runner(self._inputs, self._judge, Children())
+        try:
+            return runner.describe(self._inputs.resolve(request))
+        except ValueError as error:
+            raise InputError(str(error)) from None
+
+    @contextmanager
+    def _on_disk(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise HmwaveError(
+                f"cannot go on in {self._folder}: {error.strerror or error}.\n"
+                "The finished runs are saved. Fix the cause, then repeat the command."
+            ) from error
