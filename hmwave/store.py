@@ -41,23 +41,29 @@ def opened(path: Path) -> Iterator[h5py.File]:
         raise InputError(f"{path}: not a run file, or a damaged one: {error}") from error
 
 
-def read(node: h5py.Group | h5py.Dataset) -> Any:
-    if isinstance(node, h5py.Group):
-        numbers = {name: value.item() for name, value in node.attrs.items()}
-        return numbers | {name: read(child) for name, child in node.items()}
-    return node.asstr()[()] if h5py.check_string_dtype(node.dtype) else node[()]
+def read(node: h5py.Group | h5py.Dataset, seen: dict[Any, Any] | None = None) -> Any:
+    """A node's content. What is linked from several places is read once."""
+    seen = {} if seen is None else seen
+    if node.id not in seen:
+        if isinstance(node, h5py.Group):
+            numbers = {name: value.item() for name, value in node.attrs.items()}
+            seen[node.id] = numbers | {name: read(child, seen) for name, child in node.items()}
+        else:
+            seen[node.id] = node.asstr()[()] if h5py.check_string_dtype(node.dtype) else node[()]
+    return seen[node.id]
 
 
-def _write(group: h5py.Group, tree: Tree, seen: dict[int, h5py.Dataset]) -> None:
+def _write(group: h5py.Group, tree: Tree, seen: dict[int, Any]) -> None:
     for name, value in tree.items():
-        if isinstance(value, dict):
-            _write(group.create_group(name), value, seen)
+        if id(value) in seen:  # such as a training set that many emulators share: link to it
+            group[name] = seen[id(value)]
+        elif isinstance(value, dict):
+            seen[id(value)] = group.create_group(name)
+            _write(seen[id(value)], value, seen)
         elif isinstance(value, str):
             group[name] = value.replace("\0", "")
         elif not isinstance(value, np.ndarray):
             group.attrs[name] = value
-        elif id(value) in seen:  # many emulators share one training set: link to it
-            group[name] = seen[id(value)]
         elif value.dtype.kind in "OU":
             text = np.array([item.replace("\0", "") for item in value.tolist()], dtype=object)
             group.create_dataset(name, data=text, dtype=h5py.string_dtype())
@@ -121,29 +127,45 @@ def locked(path: Path) -> Iterator[None]:
     except filelock.Timeout as error:
         raise TryLater(f"another hmwave is working on {path}; try again later") from error
     except (OSError, NotImplementedError) as error:
-        raise HmwaveError(f"cannot lock {lock.lock_file}, so nothing was changed: {error}") from error
+        raise HmwaveError(f"cannot lock {lock.lock_file}; nothing is changed: {error}") from error
     try:
         yield
     finally:
         lock.release()
 
 
-def to_tree(value: Any, kinds: Mapping[str, type]) -> Any:
+def to_tree(root: Any, kinds: Mapping[str, type]) -> Any:
     """Dataclasses and tuples as groups, each labelled with its name in `kinds`."""
-    if isinstance(value, tuple):
-        return {"kind": "list"} | {str(i): to_tree(item, kinds) for i, item in enumerate(value)}
-    if not is_dataclass(value):
-        return value
-    kind = next(name for name, cls in kinds.items() if cls is type(value))
-    parts = {f.name: getattr(value, f.name) for f in fields(value)}
-    return {"kind": kind} | {k: to_tree(v, kinds) for k, v in parts.items() if v is not None}
+    names = {cls: name for name, cls in kinds.items()}
+    done: dict[int, Tree] = {}
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return {"kind": "list"} | {str(i): convert(item) for i, item in enumerate(value)}
+        if not is_dataclass(value):
+            return value
+        if id(value) not in done:
+            parts = {f.name: convert(getattr(value, f.name)) for f in fields(value)}
+            given = {name: part for name, part in parts.items() if part is not None}
+            done[id(value)] = {"kind": names[type(value)]} | given
+        return done[id(value)]
+
+    return convert(root)
 
 
-def from_tree(tree: Any, kinds: Mapping[str, type]) -> Any:
+def from_tree(root: Any, kinds: Mapping[str, type]) -> Any:
     """The inverse of `to_tree`. Only the classes in `kinds` can be built."""
-    if not isinstance(tree, dict):
-        return tree
-    parts = {name: from_tree(part, kinds) for name, part in tree.items() if name != "kind"}
-    if tree["kind"] == "list":
-        return tuple(parts[str(i)] for i in range(len(parts)))
-    return kinds[tree["kind"]](**parts)
+    done: dict[int, Any] = {}
+
+    def convert(tree: Any) -> Any:
+        if not isinstance(tree, dict):
+            return tree
+        if id(tree) not in done:
+            parts = {name: convert(part) for name, part in tree.items() if name != "kind"}
+            if tree["kind"] == "list":
+                done[id(tree)] = tuple(parts[str(i)] for i in range(len(parts)))
+            else:
+                done[id(tree)] = kinds[tree["kind"]](**parts)
+        return done[id(tree)]
+
+    return convert(root)

@@ -10,7 +10,7 @@ from scipy import special
 from hmwave.config.outputs import Output
 from hmwave.config.parameters import Parameter
 from hmwave.criteria.settings import CriterionSettings
-from hmwave.design.settings import FirstDesign, LaterDesign
+from hmwave.design.settings import Waves
 from hmwave.emulators.settings import EmulatorSettings
 from hmwave.expressions import Expression
 from hmwave.settings import Count, OneOrMore, Positive, Section
@@ -20,7 +20,6 @@ from hmwave.targets import Targets
 
 MOST_PARAMETERS = 200
 MOST_OUTPUTS = 20_000
-MOST_WAVE_RUNS = 1_000_000
 COVERAGE = 0.95  # of the true parameters, under the automatic cutoff
 
 Cutoff = Annotated[Positive | None, BeforeValidator(lambda v: None if v == "auto" else v)]
@@ -32,15 +31,6 @@ class Thresholds(Section):
     """The cutoff, or a list with one for each wave, the last repeating. Default: auto."""
     rank: Count = 1
     """1 judges a point by its worst output, 2 by its second worst."""
-
-
-class Waves(Section):
-    runs: Annotated[int, Field(ge=1, le=MOST_WAVE_RUNS)] | None = None
-    """Design points a wave. Default: 5 for each free parameter, and at least 15."""
-    revise: bool = True
-    """false gives nested waves, in which a cut is never undone."""
-    first_design: FirstDesign = "latin_hypercube"
-    design: LaterDesign = "auto"
 
 
 class Stop(Section):

@@ -1,0 +1,1 @@
+"""What is emulated, and how a point is judged."""

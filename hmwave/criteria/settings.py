@@ -11,7 +11,7 @@ from hmwave.settings import Section
 class CriterionSettings(Section):
     """What is emulated, and how a point is judged. A bare name is short for `{kind: NAME}`."""
 
-    kind: Literal["implausibility", "probability"] = "implausibility"
+    kind: Literal["implausibility", "probability", "multivariate"] = "implausibility"
 
     @model_validator(mode="before")
     @classmethod

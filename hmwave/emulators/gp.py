@@ -1,7 +1,7 @@
 """A Gaussian process with known hyperparameters, conditioned on runs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from hmwave.arrays import Array
 from hmwave.emulators.kernels import KERNELS
 from hmwave.emulators.linalg import lifted, squared_distances, whitener
+from hmwave.emulators.warps import bent
 
 BLOCK = 48_000  # correlations computed at a time, so that they stay in the cache
 PANEL = 96  # columns of the triangular product at a time, which skips its zeros
@@ -18,29 +19,40 @@ PANEL = 96  # columns of the triangular product at a time, which skips its zeros
 class GP:
     """k columns of outputs that share one correlation: for column j,
 
-        cov(f(a), f(b)) = scale_j (kernel(|(a - b) metric|^2) + 1 + sum_i trend_i a_i b_i)
+        cov(f(a), f(b)) = scale_j (kernel(|(a - b) metric|^2) + 1 + trend a.b)
 
-    with inputs measured from `origin`. The last two terms are a linear regression mean whose
-    coefficients are integrated out.
+    where a and b are inputs, standardised and then bent. The last two terms are a linear
+    regression mean whose coefficients are integrated out.
     """
 
     kernel: str
     x: Array  # (n, d)
     y: Array  # (n, k)
     origin: Array  # (d,)
+    width: Array  # (d,)
+    bend: Array  # (d,)
     metric: Array  # (d, r)
-    trend: Array  # (d,)
+    trend: float
     noise: Array  # (n,) each run's nugget, relative to `scale`
     nugget: float  # the same at a new point
     level: Array  # (k,) the prior mean
     scale: Array  # (k,)
+
+    def scaled(self, factor: Array | float) -> "GP":
+        """With every variance multiplied by `factor`. The algebra already done carries over."""
+        copy = replace(self, scale=self.scale * factor)
+        copy.__dict__.update(self.__dict__ | {"scale": copy.scale})
+        return copy
+
+    def _inputs(self, x: Array) -> Array:
+        return bent((x - self.origin) / self.width, self.bend)
 
     def _regressors(self, centred: Array) -> Array:
         return np.hstack([np.ones((len(centred), 1)), centred * np.sqrt(self.trend)])
 
     def correlation(self, a: Array, b: Array) -> Array:
         """The prior covariance over `scale`, without nuggets."""
-        a, b = a - self.origin, b - self.origin
+        a, b = self._inputs(a), self._inputs(b)
         smooth = KERNELS[self.kernel].value(squared_distances(a @ self.metric, b @ self.metric))
         smooth += self._regressors(a) @ self._regressors(b).T
         return smooth
@@ -56,7 +68,7 @@ class GP:
     @cached_property
     def _fixed(self) -> tuple[Array, Array, Array, list[Array]]:
         """The parts of a prediction that do not depend on the new points."""
-        centred = self.x - self.origin
+        centred = self._inputs(self.x)
         regressors = self._regressors(centred).T
         panels = [
             self.whitener[start : start + PANEL, : start + PANEL].T.copy()
@@ -66,24 +78,25 @@ class GP:
         return anchors, regressors.copy(), regressors @ self.weights, panels
 
     def predict(
-        self, x: Array, wanted: Callable[[Array], Array] | None = None
+        self, x: Array, wanted: Callable[[Array, slice], Array] | None = None
     ) -> tuple[Array, Array]:
         """Mean and variance, each (m, k).
 
-        The variance is most of the cost. `wanted` is shown a block of means and picks the rows
-        that need one; the others get only the nugget's.
+        The variance is most of the cost. `wanted` is shown a block's means and rows, and picks
+        those that need one; the others get only the nugget's.
         """
         anchors, known, slopes, panels = self._fixed
-        centred = x - self.origin
+        centred = self._inputs(x)
         points, regressors = lifted(centred @ self.metric, True), self._regressors(centred)
         mean, spread = regressors @ slopes + self.level, np.zeros(len(x))
         step = max(BLOCK // len(self.x), 64)
         for start in range(0, len(x), step):
-            rows: slice | Array = slice(start, start + step)
+            block = slice(start, start + step)
+            rows: slice | Array = block
             cross = KERNELS[self.kernel].value(points[rows] @ anchors)
             mean[rows] += cross @ self.weights
             if wanted is not None:
-                picked = np.flatnonzero(wanted(mean[rows]))
+                picked = np.flatnonzero(wanted(mean[block], block))
                 if not len(picked):
                     continue
                 cross, rows = cross[picked], start + picked
@@ -107,8 +120,8 @@ class GP:
         return self.y - self.weights / precision, self.scale / precision
 
     def gradients(self) -> Array:
-        """The mean's slope at each run, (k, n, d)."""
-        centred = self.x - self.origin
+        """The mean's slope at each run, along the bent inputs: (k, n, d)."""
+        centred = self._inputs(self.x)
         mapped = centred @ self.metric
         _, slope = KERNELS[self.kernel].with_slope(squared_distances(mapped, mapped))
         return np.array([

@@ -22,11 +22,19 @@ MOST_ROUNDS = 50  # of moves that may add no new point before `draws` gives up
 
 @dataclass(frozen=True)
 class Cloud:
-    """Uniform unit points of a region; if none was found, the least implausible ones."""
+    """Uniform unit points of a region; if none was found, the least implausible ones.
+
+    The points left behind on the way are a stratified sample of the rest of the prior.
+    """
 
     unit: Array
     volume: float
     volume_sd: float
+    outside: Array
+    outside_mass: Array  # the share of the prior that each of those stands for
+
+    def some(self, count: int, rng: np.random.Generator) -> Array:
+        return self.unit[np.sort(rng.permutation(len(self.unit))[:count])]
 
 
 def _inside(region: Region, level: float, unit: Array) -> Array:
@@ -37,10 +45,15 @@ def _moves(region: Region) -> int:
     return min(5 + region.space.size // 2, 15)
 
 
-def sample_region(region: Region, rng: np.random.Generator, size: int = PARTICLES) -> Cloud:
+def sample_region(
+    region: Region, rng: np.random.Generator, size: int = PARTICLES, start: Cloud | None = None
+) -> Cloud:
+    """`start` is a sample of a larger region that holds this one; by default, the prior."""
     space, mover = region.space, Mover(rng)
-    unit = space.draw(4 * size, rng)  # direct draws are cheap, and find small separate pieces
-    volume, error, level = 1.0, 0.0, np.inf
+    if start is None:  # direct draws are cheap, and find small separate pieces
+        start = Cloud(space.draw(4 * size, rng), 1.0, 0.0, np.empty((0, space.size)), np.empty(0))
+    unit, volume, error = start.unit, start.volume, (start.volume_sd / start.volume) ** 2
+    outside, masses, level = [start.outside], [start.outside_mass], np.inf
     for _ in range(MOST_LEVELS):
         ratio = region.ratio(space.from_unit(unit))
         quantile = np.quantile(ratio, SURVIVAL * size / len(unit), method="lower")
@@ -51,17 +64,22 @@ def sample_region(region: Region, rng: np.random.Generator, size: int = PARTICLE
             break
         level = max(float(quantile), 1.0)
         alive = ratio <= level
+        shell = rng.permutation(unit[~alive])[: size // 4]
+        outside.append(shell)
+        masses.append(np.full(len(shell), volume * (1 - alive.mean()) / max(len(shell), 1)))
         volume *= alive.mean()
         # Neighbours in the cloud are relatives, so whole blocks are nearly independent.
         shares = [block.mean() for block in np.array_split(alive, FAMILIES)]
         error += np.var(shares, ddof=1) / FAMILIES / alive.mean() ** 2
-        survivors = np.flatnonzero(alive)
-        unit = unit[survivors[((np.arange(size) + rng.random()) * len(survivors) / size).astype(int)]]
+        survivors = unit[alive]
+        unit = survivors[((np.arange(size) + rng.random()) * len(survivors) / size).astype(int)]
         if len(survivors) < size:
-            unit = mover.mix(unit, partial(_inside, region, level), _moves(region) * (1 + (level == 1)))
+            unit = mover.mix(unit, partial(_inside, region, level), _moves(region))
         if level == 1:
-            return Cloud(unit, float(volume), float(volume * np.sqrt(error)))
-    return Cloud(unit[np.argsort(region.ratio(space.from_unit(unit)))[:size]], 0.0, 0.0)
+            sd = float(volume * np.sqrt(error))
+            return Cloud(unit, float(volume), sd, np.vstack(outside), np.concatenate(masses))
+    best = unit[np.argsort(region.ratio(space.from_unit(unit)))[:size]]
+    return Cloud(best, 0.0, 0.0, np.vstack(outside), np.concatenate(masses))
 
 
 def draws(region: Region, cloud: Cloud, count: int, rng: np.random.Generator) -> Array:

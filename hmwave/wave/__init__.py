@@ -1,0 +1,1 @@
+"""The steps of a wave, and the commands that change a study."""

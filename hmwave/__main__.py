@@ -1,0 +1,3 @@
+from hmwave.cli import main
+
+main()

@@ -1,0 +1,75 @@
+"""Commands that change a study between waves."""
+
+from pathlib import Path
+
+import click
+
+from hmwave.cli.common import FILE, changing, run_argument, say
+from hmwave.cli.progress import Progress
+from hmwave.errors import EmptyRegion
+from hmwave.summary import next_step
+
+
+@click.command("import")
+@run_argument
+@click.argument("tables", type=FILE, nargs=-1, required=True)
+def import_runs(run: Path, tables: tuple[Path, ...]) -> None:
+    """Add runs made elsewhere to the open wave."""
+    from hmwave.wave.importing import import_table
+
+    with changing(run) as study:
+        lines = [line for table in tables for line in import_table(study, table)]
+        study.save()
+    say("\n".join([*lines, next_step(study.status(), str(run))]))
+
+
+@click.command()
+@run_argument
+@click.argument("config", type=FILE, required=False)
+@click.option("--back-to", type=click.IntRange(0), metavar="K", help="Set aside waves after K.")
+@click.option(
+    "--old-runs", type=click.Choice(["keep", "set-aside"]),
+    help="What becomes of the stored runs if the simulator has changed.",
+)  # fmt: skip
+def update(run: Path, config: Path | None, back_to: int | None, old_runs: str | None) -> None:
+    """Adopt an edited config, and judge again from the stored runs."""
+    from hmwave.wave.loop import judge_waves
+    from hmwave.wave.updating import adopt, go_back
+
+    with changing(run) as study, Progress(run) as progress:
+        lines = list(adopt(study, config, old_runs))
+        lines += [] if back_to is None else go_back(study, back_to)
+        for line in lines:
+            say(line)
+        judge_waves(study, len(study.summaries), progress)
+    status = study.status()
+    if status["state"] == "empty":
+        raise EmptyRegion(next_step(status, str(run)))
+    say(f"Adopted {study.config_path}.\n{next_step(status, str(run))}")
+
+
+@click.command()
+@run_argument
+def retry(run: Path) -> None:
+    """Reopen the failed runs, for run-wave to try again."""
+    from hmwave.wave.updating import reopen_failed
+
+    with changing(run) as study:
+        count = reopen_failed(study)
+        study.save()
+    say(f"Reopened {count} failed runs.\n{next_step(study.status(), str(run))}")
+
+
+@click.command()
+@run_argument
+@click.option("--drop", is_flag=True, help="Also give up the pending runs, so the wave can end.")
+def cancel(run: Path, drop: bool) -> None:
+    """Stop queued jobs. Their runs stay pending."""
+    from hmwave.wave.updating import cancel_jobs
+
+    with changing(run) as study:
+        stopped, pending = cancel_jobs(study, drop)
+    say(f"Stopped {stopped} jobs; {pending} runs {'were set aside' if drop else 'stay pending'}.")
+
+
+COMMANDS = (import_runs, update, retry, cancel)

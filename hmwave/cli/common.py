@@ -1,0 +1,55 @@
+"""What the commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from hmwave.errors import InputError
+
+if TYPE_CHECKING:
+    from hmwave.study import Study
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+MOST_DRAWS = 1_000_000
+run_argument = click.argument("run", type=FILE)
+output_option = click.option(
+    "-o", "--output", type=FILE, help="Write here, not to standard output."
+)
+wave_option = click.option("--wave", type=int, metavar="K", help="Use wave K, not the last one.")
+
+
+def say(text: str) -> None:
+    click.echo(text, err=True)
+
+
+def protect(output: Path | None, *inputs: Path) -> None:
+    """A slip in `-o` must not cost the run file."""
+    if output and output.is_file():
+        with output.open("rb") as file:
+            is_hdf5 = file.read(4) == b"\x89HDF"
+        same = any(path.exists() and output.samefile(path) for path in inputs)
+        if same or (is_hdf5 and output.suffix != ".nc") or output.suffix in (".yaml", ".yml"):
+            raise InputError(f"-o {output} would overwrite an input, a config or a run file")
+
+
+@contextmanager
+def reading(run: Path) -> Iterator["Study"]:
+    from hmwave.parallel import single_threaded_blas
+    from hmwave.study import Study
+
+    study = Study.open(run)
+    with single_threaded_blas():
+        yield study
+
+
+@contextmanager
+def changing(run: Path) -> Iterator["Study"]:
+    from hmwave import store
+
+    with store.opened(run):
+        pass  # so that a wrong name leaves no lock file behind
+    with store.locked(run), reading(run) as study:
+        yield study

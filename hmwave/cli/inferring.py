@@ -1,0 +1,5 @@
+"""Commands that come after the waves."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

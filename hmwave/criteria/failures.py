@@ -1,0 +1,5 @@
+from hmwave.criteria.evidence import Evidence
+
+
+def fit_failures(evidence: Evidence) -> None:
+    return None

@@ -1,0 +1,1 @@
+"""Series, fields and other large sets of outputs, emulated and judged together."""

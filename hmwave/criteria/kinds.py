@@ -1,0 +1,32 @@
+"""The criteria by name, and the classes that a stored fit may be built from."""
+
+from collections.abc import Callable
+
+from hmwave.criteria.band import Band
+from hmwave.criteria.base import Check, Emulation, Fit
+from hmwave.criteria.evidence import Evidence
+from hmwave.criteria.fields import kinds as fields
+from hmwave.criteria.outputs import fit_implausibility
+from hmwave.criteria.stochastic import kinds as stochastic
+from hmwave.criteria.worst import Worst
+from hmwave.emulators.gp import GP
+from hmwave.emulators.warps import Warp
+
+CRITERIA: dict[str, Callable[[Evidence], Fit]] = {
+    "implausibility": fit_implausibility,
+    **stochastic.CRITERIA,
+    **fields.CRITERIA,
+}
+
+# These names are part of the run file's format.
+KINDS: dict[str, type] = {
+    "band": Band,
+    "check": Check,
+    "emulation": Emulation,
+    "fit": Fit,
+    "gp": GP,
+    "warp": Warp,
+    "worst": Worst,
+    **stochastic.KINDS,
+    **fields.KINDS,
+}

@@ -1,0 +1,40 @@
+"""The default criterion: emulate the outputs, and hold each against its target."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hmwave.arrays import Array
+from hmwave.criteria.base import Emulation, Fit
+from hmwave.criteria.evidence import Evidence
+from hmwave.criteria.fields.family import emulate_fields
+from hmwave.criteria.scalars import emulate_scalars
+from hmwave.criteria.stochastic.family import emulate_stochastic
+from hmwave.criteria.worst import Worst
+
+# Each is offered the columns that those before it left, and emulates the ones that suit it.
+FAMILIES: tuple[Callable[[Evidence, Array], Emulation], ...] = (
+    emulate_stochastic,
+    emulate_fields,
+    emulate_scalars,
+)
+TRIAL_POINTS = 100
+
+
+def emulate_outputs(evidence: Evidence) -> Emulation:
+    emulation, left = Emulation(), np.arange(len(evidence.names))
+    for family in FAMILIES:
+        if len(left):
+            own = family(evidence, left)
+            emulation += own
+            left = np.setdiff1d(left, np.hstack([[], *(part.columns for part in own.parts)]))
+    return emulation
+
+
+def fit_implausibility(evidence: Evidence) -> Fit:
+    emulation, targets, outputs = emulate_outputs(evidence), evidence.targets, len(evidence.names)
+    trial = np.vstack([evidence.prior[:TRIAL_POINTS], evidence.focus[:TRIAL_POINTS]])
+    parts = [part for part in emulation.parts if targets.matched[part.columns].any()]
+    parts.sort(key=lambda p: np.sum(p.scores(trial, np.zeros(len(trial))).max(1) <= targets.cutoff))
+    judge = Worst(tuple(parts), outputs, targets.cutoff, targets.rank)
+    return Fit(judge, emulation, targets.misfit(evidence.y) <= targets.cutoff, outputs)

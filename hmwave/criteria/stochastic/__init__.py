@@ -1,0 +1,1 @@
+"""Simulators that do not repeat, and criteria on one summary of the fit."""

@@ -1,0 +1,1 @@
+"""After the waves: the posterior, discrepancy, forecasts and sensitivity."""

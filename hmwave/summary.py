@@ -1,0 +1,73 @@
+"""A wave's figures, and how they read in words. `status` imports this, so it stays light."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, TypedDict
+
+from hmwave.errors import listing
+
+
+class Summary(TypedDict):
+    wave: int
+    runs: int  # finished in this wave, like the next two
+    failed: int
+    matches: int
+    nroy_fraction: float
+    nroy_fraction_sd: float
+    readmitted: float
+    cutoff: float
+    precision: float  # the share of the region that is expected to match
+    lost: float  # the share of all matches that is expected to lie outside it
+    failing_fraction: float  # prior mass left out because runs fail there, though not ruled out
+    cutting: dict[str, float]  # the share of the previous region that each output rules out
+    notes: list[str]
+    diagnosis: list[str]  # why nothing, or perhaps nothing, can match
+
+
+def share(fraction: float) -> str:
+    return f"{100 * fraction:.3g}%" if fraction >= 1e-4 or not fraction else f"{fraction:.2g}"
+
+
+def describe(wave: Summary) -> Iterator[str]:
+    """A few sentences on a finished wave."""
+    failed = f", {wave['failed']} failed" if wave["failed"] else ""
+    yield f"Wave {wave['wave']}: {wave['runs']} runs, {wave['matches']} matched{failed}."
+    if volume := wave["nroy_fraction"]:
+        error = wave["nroy_fraction_sd"] / volume
+        yield (
+            f"Not ruled out: {share(volume)} of the prior (to within {error:.0%} of that), "
+            f"at a cutoff of {wave['cutoff']:.3g}."
+        )
+        yield (
+            f"Estimated: {wave['precision']:.0%} of that region matches, "
+            f"and {wave['lost']:.1%} of all matches lie outside it."
+        )
+    else:
+        yield f"No NROY point was found at a cutoff of {wave['cutoff']:.3g}."
+    if wave["readmitted"] >= 0.005:
+        yield f"Readmitted: the previous wave had ruled out {wave['readmitted']:.0%} of it."
+    if wave["failing_fraction"]:
+        yield f"Left out only because runs fail there: {share(wave['failing_fraction'])} of the prior."
+    if wave["cutting"]:
+        cuts = (f"{name} ({part:.0%})" for name, part in wave["cutting"].items())
+        yield f"Outputs that cut most: {listing(cuts, 4)}."
+    yield from wave["notes"]
+    yield from wave["diagnosis"]
+
+
+def next_step(status: Mapping[str, Any], run: str) -> str:
+    """What to do, for the run file named `run`."""
+    state, reason = status["state"], status["reason"]
+    if state == "waiting" and not status["has_simulator"]:
+        step = (
+            f"hmwave export {run} --pending -o design.csv; run those; "
+            f"then: hmwave import {run} RESULTS.csv"
+        )
+    elif state == "empty":
+        step = (
+            f"edit the config, then: hmwave update {run}; or test this with: hmwave run-wave {run}"
+        )
+    elif state in ("converged", "exhausted"):
+        step = f"hmwave report {run}"
+    else:
+        step = f"hmwave run-wave {run}"
+    return f"{state.capitalize()}: {reason}.\nNext: {step}"

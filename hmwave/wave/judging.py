@@ -1,0 +1,77 @@
+"""A wave's last step: from all runs so far to a region, its sample and its figures."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hmwave.arrays import Array
+from hmwave.criteria.base import Fit
+from hmwave.criteria.evidence import Evidence
+from hmwave.criteria.failures import fit_failures
+from hmwave.criteria.kinds import CRITERIA
+from hmwave.region.region import Region
+from hmwave.region.sampling import Cloud, sample_region
+from hmwave.runs import FAILED, OK
+from hmwave.study import Study, Wave
+from hmwave.summary import Summary
+from hmwave.wave.diagnosis import diagnose
+from hmwave.wave.evidence import POINTS, evidence_for
+from hmwave.wave.simulating import first_failure, nothing_ran
+
+MOST_CUTTERS = 20
+
+
+def judge(study: Study, number: int) -> Wave:
+    """A function of the config and of the runs up to this wave alone."""
+    config, space = study.config, study.config.space
+    runs = study.runs[study.runs.finished & (study.runs.wave <= number)]
+    if not np.any(study.runs.status == OK):
+        raise nothing_ran(study)
+    evidence = evidence_for(study, number, runs)
+    fit = replace(CRITERIA[config.criterion.kind](evidence), failures=fit_failures(evidence))
+    previous = study.region(number - 1) if number > 1 else Region(space, ())
+    inherited = () if config.waves.revise else previous.cuts
+    rng = study.rng(number, "region")
+    plausible = cloud = sample_region(Region(space, fit.ruling_cuts + inherited), rng)
+    if fit.failures and plausible.volume:
+        cloud = sample_region(Region(space, fit.cuts + inherited), rng, start=plausible)
+
+    values = space.from_unit(cloud.some(POINTS, rng))
+    precision, lost = _trust(study, fit, cloud, values)
+    own = runs[evidence.fresh]
+    failed = own[own.status == FAILED]
+    summary = Summary(
+        wave=number,
+        runs=len(own),
+        failed=len(failed),
+        matches=int(fit.matching[evidence.fresh].sum()),
+        nroy_fraction=cloud.volume,
+        nroy_fraction_sd=cloud.volume_sd,
+        readmitted=float(1 - previous.within(values).mean()) if cloud.volume else 0.0,
+        cutoff=float(fit.judge.cutoff),
+        precision=precision,
+        lost=lost,
+        failing_fraction=max(plausible.volume - cloud.volume, 0.0),
+        cutting=_cutting(evidence, fit),
+        notes=[*fit.emulation.notes, *([first_failure(failed)] if len(failed) else [])],
+        diagnosis=diagnose(evidence, fit, space.features(values), cloud.volume, plausible.volume),
+    )
+    return Wave(summary, fit, cloud)
+
+
+def _trust(study: Study, fit: Fit, cloud: Cloud, inside: Array) -> tuple[float, float]:
+    """The expected share of the region that matches, and of the matches that lie outside it."""
+    if not cloud.volume:
+        return 0.0, 0.0
+    space = study.config.space
+    precision = float(fit.probability(space.features(inside)).mean())
+    near = slice(-2 * POINTS, None)  # the innermost shells hold nearly all that could be lost
+    chances = fit.probability(space.features(space.from_unit(cloud.outside[near])))
+    lost = float(chances @ cloud.outside_mass[near])
+    return precision, lost / (lost + precision * cloud.volume + 1e-300)
+
+
+def _cutting(evidence: Evidence, fit: Fit) -> dict[str, float]:
+    shares = (fit.judge.scores(evidence.focus[::4]) > fit.judge.cutoff).mean(axis=0)
+    order = np.argsort(-shares, kind="stable")[:MOST_CUTTERS]
+    return {evidence.names[column]: float(shares[column]) for column in order if shares[column]}

@@ -1,0 +1,79 @@
+"""Running waves. Each is three commits, so any command can pick up where another stopped."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from hmwave.errors import EmptyRegion, TryLater
+from hmwave.runs import PENDING
+from hmwave.study import Study
+from hmwave.summary import Summary, next_step
+from hmwave.wave.judging import judge
+from hmwave.wave.planning import plan
+from hmwave.wave.simulating import simulate
+
+FINISHED = ("converged", "exhausted", "empty")
+
+
+class Listener(Protocol):
+    def stage(self, wave: int, doing: str) -> None: ...
+    def progress(self, done: int, total: int) -> None: ...
+    def judged(self, summary: Summary) -> None: ...
+
+
+@dataclass(frozen=True)
+class Orders:
+    waves: int | None = None
+    until_done: bool = False
+    runs: int | None = None
+    jobs: int | None = None
+    stop_after: str | None = None
+    wait: bool = True
+
+
+def run_waves(study: Study, orders: Orders, listener: Listener) -> None:
+    count = orders.waves or (0 if orders.until_done else 1)
+    if count and (study.goal[0] != count or study.goal[1] <= study.judged):
+        study.goal = (count, max(study.judged + 1, study.last_wave) + count - 1)
+    obedient = orders.until_done or not orders.wait  # cron must not run waves for ever
+    while not (count and study.judged >= study.goal[1]):
+        if obedient and study.status()["state"] in FINISHED:
+            break
+        if not advance(study, orders, listener) or study.status()["state"] == "empty":
+            break
+    if study.status()["state"] == "empty":
+        raise EmptyRegion(next_step(study.status(), str(study.path)))
+
+
+def advance(study: Study, orders: Orders, listener: Listener) -> bool:
+    """Finish the open wave, opening one if there is none. False if it stopped short."""
+    if study.last_wave == study.judged:
+        listener.stage(study.judged + 1, "designing")
+        plan(study, orders.runs)
+        if study.last_wave == study.judged:
+            listener.stage(study.judged + 1, "not needed: every point of the region has been run")
+            return False
+        study.save()
+    if orders.stop_after == "design":
+        return False
+    if study.config.simulator and np.any(study.runs.status == PENDING):
+        listener.stage(study.last_wave, "simulating")
+        simulate(study, orders.jobs, orders.wait, listener.progress)
+    if np.any(study.runs.status == PENDING):
+        raise TryLater(next_step(study.status(), str(study.path)))
+    if orders.stop_after == "simulate":
+        return False
+    judge_waves(study, study.last_wave, listener)
+    return True
+
+
+def judge_waves(study: Study, last: int, listener: Listener) -> None:
+    """Judge up to wave `last`, and save all of it or none: each wave builds on the one before."""
+    first = study.judged + 1
+    for number in range(first, last + 1):
+        listener.stage(number, "fitting emulators and sampling the region")
+        study.put_wave(number, judge(study, number))
+    study.save()
+    if first <= last:
+        listener.judged(study.summaries[last - 1])

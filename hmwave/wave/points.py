@@ -1,0 +1,106 @@
+"""Between tables and a study's points."""
+
+import numpy as np
+
+from hmwave.arrays import Array, Value
+from hmwave.errors import InputError, listing, suggestion
+from hmwave.runs import STATUS_NAMES, Runs
+from hmwave.space import Prior, Space
+from hmwave.study import Study
+from hmwave.tables import Table, to_number
+
+BLOCK_VALUES = 5_000_000  # predicted at a time
+
+
+def require_columns(table: Table, names: list[str], what: str) -> None:
+    present = set(table.columns)
+    if absent := [name for name in names if name not in present]:
+        spare = [name for name in table.columns if name and name not in names]
+        hint = f"; {suggestion(absent[0], spare)}".replace("expected one of", "it has") * bool(
+            spare
+        )
+        raise InputError(f"{table.source}: no column for the {what} {listing(absent)}{hint}")
+
+
+def read_points(table: Table, space: Space) -> Array:
+    require_columns(table, space.names, "parameter")
+    for name in space.fixed.keys() & set(table.columns):
+        for row, cell in enumerate(table.text(name)):
+            if not _means(cell, space.fixed[name]):
+                raise InputError(
+                    f"{table.place(row)}: {name} is '{cell}', but the config fixes it at "
+                    f"{space.fixed[name]}"
+                )
+    return np.column_stack([_read_column(table, n, prior) for n, prior in space.priors.items()])
+
+
+def _means(cell: str, value: Value) -> bool:
+    if isinstance(value, bool | str):
+        return cell == value or (isinstance(value, bool) and cell.lower() == str(value).lower())
+    number = to_number(cell.replace(",", "."))
+    return number is not None and abs(number - value) <= 1e-6 * abs(value)
+
+
+def _read_column(table: Table, name: str, prior: Prior) -> Array:
+    if prior.choices:
+        cells, options = table.text(name), list(enumerate(prior.choices))
+        index = {c: next((i for i, v in options if _means(c, v)), np.nan) for c in set(cells)}
+        values, wanted = (
+            np.array([index[c] for c in cells], float),
+            f"one of {listing(prior.choices)}",
+        )
+    else:
+        values = table.numbers(name)
+        wanted = "a whole number" if prior.whole else f"a {'positive ' * prior.log}number"
+    bad = ~np.isfinite(values) | (prior.log & (values <= 0))
+    bad |= prior.whole & (values != np.rint(values))
+    if bad.any():
+        row = int(bad.argmax())
+        raise InputError(
+            f"{table.place(row)}: {name} must be {wanted}, not '{table.text(name)[row]}'"
+        )
+    return values
+
+
+def run_table(study: Study, runs: Runs) -> dict[str, Array]:
+    stamps = {"run_id": runs.run_id, "wave": runs.wave, "seed": runs.seed}
+    status = {"status": np.array(STATUS_NAMES)[runs.status]}
+    outputs = dict(zip(study.config.columns, runs.outputs.T, strict=True))
+    return stamps | status | study.config.space.columns(runs.parameters) | outputs
+
+
+def matching_runs(study: Study) -> Runs:
+    """By the last wave's criterion; runs that it has not seen, by their targets alone."""
+    runs, number = study.runs[study.runs.finished], len(study.summaries)
+    targets = study.config.targets(max(number, 1))
+    matching = targets.misfit(runs.outputs) <= targets.cutoff
+    if number and study.judged == number:
+        matching[runs.wave <= number] = study.wave().fit.matching
+    return runs[matching]
+
+
+def prediction_table(study: Study, values: Array, number: int | None) -> dict[str, Array]:
+    """`sd` is the emulator's error, together with a stochastic simulator's own variation."""
+    space, names = study.config.space, study.config.columns
+    fit, region = study.wave(number).fit, study.region(number)
+    table = space.columns(values)
+    mean, sd = np.empty((2, len(names), len(values)))
+    probability = np.empty(len(values))
+    step = max(BLOCK_VALUES // len(names), 1)
+    for start in range(0, len(values), step):
+        rows = slice(start, start + step)
+        x = space.features(values[rows])
+        prediction = fit.predict(x)
+        mean[:, rows], sd[:, rows] = (
+            prediction.mean.T,
+            np.sqrt(prediction.variance + prediction.noise).T,
+        )
+        probability[rows] = fit.probability(x)
+    for name, means, sds in zip(names, mean, sd, strict=True):
+        table |= {f"{name}_mean": means, f"{name}_sd": sds}
+    ratio, allowed = region.ratio(values), space.supports(values)
+    return table | {
+        "implausibility": ratio * fit.judge.cutoff,
+        "probability": probability * allowed,
+        "nroy": (ratio <= 1) & allowed,
+    }

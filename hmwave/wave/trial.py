@@ -1,0 +1,63 @@
+"""One trial run of a config, before any study is made of it."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from hmwave.config.loader import load_config
+from hmwave.config.schema import Config
+from hmwave.errors import HmwaveError, listing
+from hmwave.runs import Runs
+from hmwave.simulator.settings import ExecutionSettings
+from hmwave.wave.simulating import output_rows, requests_for, simulation
+
+MOST_SHOWN = 60
+
+
+def check(config_path: Path) -> Iterator[str]:
+    """Lines for the user. The run is made on this machine, whatever the scheduler."""
+    config, _ = load_config(config_path)
+    targets = config.targets(1)
+    yield (
+        f"{config_path} is valid: {config.space.size} free parameters, {len(config.columns)} "
+        f"outputs ({targets.matched.sum()} matched), cutoff {targets.cutoff:.3g}, "
+        f"{config.wave_size} points a wave"
+    )
+    values = _middle(config)
+    if not config.simulator:
+        yield "It has no simulator, so its runs come from `hmwave import`"
+        return
+    folder = config_path.with_suffix(".check")
+    shutil.rmtree(folder, ignore_errors=True)
+    local = config.model_copy(update={"execution": ExecutionSettings()})
+    source = simulation(local, config_path, folder, "check")
+    requests = requests_for(config, Runs.pending(values, np.array([1]), 1, 1, 0))
+    yield f"Trial run, in {folder}: {source.describe(requests[0])}"
+    source.advance(requests, jobs=1, wait=True, progress=lambda *_: None, patient=True)
+    (result,) = source.collect(requests)
+    if result.failed:
+        raise HmwaveError(f"The trial run failed: {result.message}")
+    outputs = output_rows(config, [result])[0]
+    rows = [("output", "value", "target", "sds off", "source")]
+    sources = {name: output.source(name) for name, output in config.outputs.items()}
+    for column, name in enumerate(config.columns[:MOST_SHOWN]):
+        span, miss = "none", ""
+        if targets.matched[column]:
+            span = f"{targets.low[column]:.5g} to {targets.high[column]:.5g}"
+            miss = f"{targets.misses(outputs)[column]:.1f}"
+        rows.append((name, f"{outputs[column]:.6g}", span, miss, sources.get(name, "")))
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    yield f"It took {result.seconds:.3g} s"
+    if lacking := np.array(config.columns)[np.isnan(outputs)].tolist():
+        raise HmwaveError(f"The trial run gave no {listing(lacking)}: {result.message}")
+
+
+def _middle(config: Config) -> np.ndarray:
+    """The priors' medians, or the nearest point to them that obeys the constraints."""
+    space = config.space
+    unit = np.vstack([np.full(space.size, 0.5), space.draw(1000, np.random.default_rng(0))])
+    unit = unit[space.obeys(space.from_unit(unit))]
+    return space.from_unit(unit[[np.argmin(((unit - 0.5) ** 2).sum(axis=1))]])
