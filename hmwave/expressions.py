@@ -24,6 +24,7 @@ Functions: TypeAlias = Mapping[str, Callable[..., Any]]
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 150
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _BOOLEANS = {"true": True, "false": False}
 
 
@@ -74,8 +75,19 @@ def _fold(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda a, b, *more: reduce(function, map(numeric, (a, b, *more)))
 
 
+def _check_dates(a: Any, b: Any) -> None:
+    """Dates are compared as text, which is right only if both sides are written alike."""
+    for day, other in ((a, b), (b, a)):
+        if isinstance(day, str) and _DATE.fullmatch(day):
+            for cell in map(str, np.ravel(other).tolist()):
+                if not _DATE.fullmatch(cell) and any(map(str.isdigit, cell)):
+                    raise ValueError(f"'{cell}' is not written like {day}; pass it through date()")
+
+
 def _comparison(compare: Callable[..., Any]) -> Callable[..., Any]:
     def compared(a: Any, b: Any) -> Any:
+        if is_text(a) and is_text(b):
+            _check_dates(a, b)
         if is_text(a) == is_text(b):
             return compare(a, b)
         if compare in (operator.eq, operator.ne):  # a word is merely unequal to a number
@@ -142,7 +154,7 @@ _OPERATORS: Functions = {
 _TOKEN = re.compile(
     r"""(?P<text>"[^"]*"|'[^']*')
       | `(?P<quoted>[^`]+)`
-      | (?P<date>\d{4}-\d\d-\d\d\b)
+      | (?P<date>\d{4}-\d\d?-\d\d?\b(?!\.))
       | (?P<number>(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)
       | (?P<name>[^\W\d]\w*(?:\.(?!__)\w+)*)(?P<call>\s*\()?
       | (?P<symbol>[<>=!]=|\S)""",
@@ -185,8 +197,10 @@ class _Parser:
 
     def _python(self, token: re.Match[str]) -> str:
         name, symbol = token["quoted"] or token["name"], token["symbol"]
-        if token["text"] or token["date"]:
-            return repr(token["date"] or token["text"][1:-1])
+        if token["date"]:
+            return repr("-".join(part.zfill(2) for part in token["date"].split("-")))
+        if token["text"]:
+            return repr(token["text"][1:-1])
         if token["number"]:
             return re.sub(r"^0+(?=\d)", "", token[0]) + " "
         if symbol:

@@ -4,6 +4,7 @@
 nodes are composed instead, and the schema says what each scalar is.
 """
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,12 @@ from hmwave.errors import InputError
 MOST_BYTES = 10_000_000
 MOST_NODES = 500_000  # after aliases are expanded
 MOST_DEPTH = 30
+_HINTS = {
+    "\t": "indent with spaces, not tabs",
+    "```": "remove the Markdown fence",
+    "`": "put quotes around text that starts with a backtick",
+    "{{": "put quotes around text with {{...}} in it",
+}
 
 Key = tuple[str | int, ...]
 Problem = tuple[Key, str]
@@ -47,8 +54,11 @@ class Document:
         mark = error.problem_mark or error.context_mark
         line = mark.line if mark else 0
         source = "".join(self.text.splitlines()[line : line + 1])
-        hint = "; indent with spaces, not tabs" if "\t" in source else ""
-        hint = hint or ("; put quotes around text with {{...}} in it" if "{{" in source else "")
+        hint = next((f"; {hint}" for sign, hint in _HINTS.items() if sign in source), "")
+        # A no-break space joins its line to the next, so the parser stumbles later.
+        if found := re.search(r"(?m)(^ *-?|^[^#\n]*:)\xa0", self.text):
+            number = self.text.count("\n", 0, found.end()) + 1
+            hint = f"; line {number} has a no-break space, where a plain space is needed"
         cause = " ".join(filter(None, [error.context, error.problem]))
         return f"{self.path}:{line + 1}: not valid YAML: {cause}{hint}"
 

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from hmwave.config.document import Document, Key, Problem
-from hmwave.config.observations import ObservationError, expand_outputs
+from hmwave.config.observations import expand_outputs
 from hmwave.config.schema import Config
 from hmwave.errors import suggestion
 from hmwave.expressions import Expression
@@ -36,11 +36,8 @@ def load_config(path: Path, check_files: bool = True) -> tuple[Config, str]:
     document = Document.load(path)
     data, problems, declared_by = document.data, document.problems, {}
     if isinstance(data.get("outputs"), dict):
-        try:
-            expanded = expand_outputs(data["outputs"], path.parent)
-        except ObservationError as error:
-            problems.append((("outputs", error.key), error.message))
-            expanded = {error.key: (error.key, {})}
+        expanded, faults = expand_outputs(data["outputs"], path.parent)
+        problems += [(("outputs", key), fault) for key, fault in faults.items()]
         data["outputs"] = {name: entry for name, (_, entry) in expanded.items()}
         declared_by = {name: key for name, (key, _) in expanded.items() if key != name}
     problems += _across_sections(data, path.parent if check_files else None)
@@ -58,9 +55,8 @@ def load_config(path: Path, check_files: bool = True) -> tuple[Config, str]:
 
 def _across_sections(data: dict[str, Any], folder: Path | None) -> Iterator[Problem]:
     """Checks on names, made on the raw data so that they are reported beside other errors."""
-    parameters, outputs = (
-        data[key] if isinstance(data.get(key), dict) else {} for key in ("parameters", "outputs")
-    )
+    sections = {key: value for key, value in data.items() if isinstance(value, dict)}
+    parameters, outputs = sections.get("parameters", {}), sections.get("outputs", {})
     for section, reserved in (("parameters", RESERVED_FOR_PARAMETERS), ("outputs", RESERVED)):
         for name in parameters if section == "parameters" else outputs:
             if name in reserved:
@@ -113,6 +109,8 @@ def _reworded(error: Any, data: Any) -> Problem:
     key = _existing(location, data)
     if kind == "extra_forbidden":
         name, known = location[-1], _keys_at(location[:-1])
+        if given is None and re.fullmatch(r"[\d.%]+|[^(\[]*[)\]].*", name):
+            return key, "a comma ends a value inside {...}; use a decimal point, or quote the text"
         hint = SYNONYMS[name] if SYNONYMS.get(name) in known else name
         return key, f"unknown key '{name}'; {suggestion(hint, known)}"
     if kind == "missing":
@@ -135,11 +133,10 @@ def _existing(location: Key, data: Any) -> Key:
     """The parts of an error's location that the user wrote: short forms and unions add others."""
     key: list[str | int] = []
     for part in location:
-        if (isinstance(data, dict) and part in data) or (
-            isinstance(data, list) and isinstance(part, int) and part < len(data)
-        ):
+        members = dict(enumerate(data)) if isinstance(data, list) else data
+        if isinstance(members, dict) and part in members:
             key.append(part)
-            data = data[part]
+            data = members[part]
     return tuple(key)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from hmwave.errors import InputError, suggestion
 from hmwave.expressions import truth
@@ -19,28 +19,20 @@ from hmwave.tables import Table, read_table, to_number
 
 MAX_TARGETS = 100_000
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}]+?)\s*\}\}")
+_OTHER_DATE = re.compile(r"\d+[/.]\d+[/.]\d+|\d\d?[- ](\d\d?|[A-Za-z]{3,9})[- ]\d+")
 _NUMBERS = {"observed", "sd", "discrepancy", "missing"}
+_TEXTS = {"file", "after", "until", "pattern"}  # the keys of `read` that are not formulas
 _LIMITS = {"range", "valid"}  # numbers too, but an empty cell leaves that side open
 
 
-class ObservationError(InputError):
-    """A fault in the entry `key` of `outputs`, or in its file."""
-
-    def __init__(self, key: str, message: str) -> None:
-        super().__init__(key, message)
-        self.key = key
-        self.message = message
-
-    def __str__(self) -> str:
-        return self.message
-
-
 class Observations(Section):
-    """A table with a row for each target. The entry's {{column}} placeholders are filled from it."""
+    """A table with a row for each target, which fills the entry's {{column}} placeholders."""
 
     file: str
     """The table, relative to the config."""
-    match: dict[str, str] = {}  # noqa: RUF012
+    dates: dict[str, str] = Field(default={})
+    """Columns to rewrite as 2015-07-20, with the form that each has: `day: "%d/%m/%Y"`."""
+    match: dict[str, str] = Field(default={})
     """Keeps the rows whose cell has this shape, and names its parts: `name: T{{depth}}_{{day}}`."""
     where: str | None = None
     """Keeps the rows for which this formula holds."""
@@ -50,9 +42,12 @@ class Observations(Section):
     """For a table with a column for each target: names for its rows. The header becomes `name`."""
 
 
-def expand_outputs(outputs: dict[str, Any], folder: Path) -> dict[str, tuple[str, dict[str, Any]]]:
-    """Each output's name, with the key that declared it and its entry, as YAML would give it."""
-    expanded: dict[str, tuple[str, dict[str, Any]]] = {}
+def expand_outputs(
+    outputs: dict[str, Any], folder: Path
+) -> tuple[dict[str, tuple[str, Any]], dict[str, str]]:
+    """Each output's name, with the key that declared it and its entry; and each key's fault."""
+    expanded: dict[str, tuple[str, Any]] = {}
+    faults: dict[str, str] = {}
     places = {key: "the config" for key, entry in outputs.items() if not _is_rule(entry)}
     for key, entry in outputs.items():
         if not _is_rule(entry):
@@ -67,8 +62,9 @@ def expand_outputs(outputs: dict[str, Any], folder: Path) -> dict[str, tuple[str
                     )
                 expanded[name], places[name] = (key, target), place
         except (InputError, ValueError) as error:
-            raise ObservationError(key, str(error)) from None
-    return expanded
+            faults[key] = str(error)
+            expanded.setdefault(key, (key, {}))  # so that `outputs` is not also called empty
+    return expanded, faults
 
 
 def _is_rule(entry: Any) -> bool:
@@ -112,10 +108,24 @@ class _Row:
             raise InputError(f"{self.place}: {name} '{self.parts[name]}' is not a number")
         return number
 
-    def fill(self, template: str) -> str:
+    def with_date(self, name: str, form: str) -> "_Row":
+        day = formula("date(cell, form)")
+        try:
+            text = day.evaluate({"cell": self.text(name), "form": form})
+        except ValueError as error:
+            raise InputError(f"{self.place}: column '{name}': {error}") from None
+        return _Row(self.sheet, self.index, self.parts | {name: text})
+
+    def fill(self, template: str, into_formula: bool = False) -> str:
         def cell(found: re.Match[str]) -> str:
             if not (text := self.text(found[1])):
                 raise self.gap(found[1])
+            quoted = template[: found.start()].endswith(("'", '"'))
+            if into_formula and not quoted and _OTHER_DATE.fullmatch(text):
+                raise InputError(
+                    f"{self.place}: the date '{text}' would be taken for arithmetic; give its form"
+                    f' under observations, as in dates: {{{found[1]}: "%d/%m/%Y"}}'
+                )
             return text
 
         return _PLACEHOLDER.sub(cell, template)
@@ -181,6 +191,8 @@ def _targets(
     rows = [_Row(sheet, index) for index in range(len(sheet))]
     for column, shape in settings.match.items():
         rows = list(_matching(rows, column, shape))
+    for column, form in settings.dates.items():
+        rows = [row.with_date(column, form) for row in rows]
     if settings.where and rows:
         rows = _holding(rows, settings.where)
     if not rows:
@@ -219,13 +231,16 @@ def _holding(rows: list[_Row], condition: str) -> list[_Row]:
 def _filled(value: Any, row: _Row, key: str) -> Any:
     """`value`, which is under the entry's `key`, with the row's cells for its placeholders."""
     if isinstance(value, dict):
-        return {name: _filled(item, row, key) for name, item in value.items()}
+        return {
+            name: _filled(item, row, name if key == "read" and name in _TEXTS else key)
+            for name, item in value.items()
+        }
     if isinstance(value, list):
         return [_filled(item, row, key) for item in value]
     if not (isinstance(value, str) and _PLACEHOLDER.search(value)):
         return value
     if key not in _NUMBERS | _LIMITS:
-        return row.fill(value)
+        return row.fill(value, into_formula=key == "read")
     if key in ("sd", "discrepancy") and (text := row.fill(value)).endswith("%"):
         return text
     arithmetic = formula(_PLACEHOLDER.sub(r"`\1`", value))

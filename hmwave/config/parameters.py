@@ -4,6 +4,7 @@ import math
 import re
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from hmwave.arrays import Value
@@ -31,6 +32,16 @@ def _typed(text: Any) -> Any:
     if re.fullmatch(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?", text):
         return float(text)
     return {"true": True, "false": False, "True": True, "False": False}.get(text, text)
+
+
+def _check_usable(prior: Prior) -> None:
+    with np.errstate(all="ignore"):
+        below, above = prior.kept
+        width = np.ptp(prior.from_unit(np.array([0.0, 1.0])))
+    if above - below <= 1e-9:
+        raise ValueError("min and max leave none of this prior")
+    if not np.isfinite(width):
+        raise ValueError("this prior's ends are too far apart for floating point; narrow it")
 
 
 Ordered = AfterValidator(_ordered)
@@ -83,8 +94,9 @@ class Parameter(Section):
     @model_validator(mode="before")
     @classmethod
     def _short_form(cls, given: Any) -> Any:
-        if isinstance(given, str):
-            raise ValueError(f"expected [low, high] or a prior; for a constant, {{fixed: {given}}}")
+        if given is None or isinstance(given, str):
+            constant = f"for a constant, {{fixed: {given or 'VALUE'}}}"
+            raise ValueError(f"expected [low, high] or a prior; {constant}")
         return {"uniform": given} if isinstance(given, list) else given
 
     @model_validator(mode="after")
@@ -105,9 +117,7 @@ class Parameter(Section):
         if self.min is not None and self.max is not None:
             _ordered((self.min, self.max))
         if self.fixed is None:
-            below, above = self.prior().kept
-            if not above - below > 1e-9:
-                raise ValueError("min and max leave none of this prior")
+            _check_usable(self.prior())
         return self
 
     def prior(self) -> Prior:

@@ -78,9 +78,14 @@ def parse_table(
 
 
 def _delimiter(sample: list[str]) -> str:
-    bare = [re.sub(r'"[^"]*"', "q", line) for line in sample]
+    bare = re.sub(r'"[^"]*"', "q", "\n".join(line.rstrip("\r\n") for line in sample)).split("\n")
     even = len({len(line.split()) for line in bare}) == 1
-    for mark in "\t;,|":
+
+    def agreeing(mark: str) -> int:
+        return max(Counter(line.count(mark) for line in bare if mark in line).values(), default=0)
+
+    # The most regular mark comes first: a column of notes may hold another.
+    for mark in sorted("\t;,|", key=agreeing, reverse=True):
         counts = [line.count(mark) for line in bare]
         if 2 * sum(map(bool, counts)) > len(bare) or (len(bare) == 2 and counts[0]):
             lined_up_by_tabs = mark == "\t" and even and len(set(counts)) > 1
@@ -152,7 +157,7 @@ def _has_row_names(
 
 
 def _cells(rows: Iterator[_Row], width: int, source: str, header: int) -> tuple[Array, list[int]]:
-    blocks = [np.empty((0, width), dtype=_TEXT)]
+    blocks: list[Array] = [np.empty((0, width), dtype=_TEXT)]
     lines: list[int] = []
     while block := list(islice(rows, _BLOCK)):
         for line, cells in block:

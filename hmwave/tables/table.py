@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.errors import InputError, suggestion
+from hmwave.errors import InputError, listing, suggestion
 
 FORMULA = re.compile(r"'*\s*[-=+@]")  # what a spreadsheet would run, and escaped forms of it
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "null", "none"}
@@ -16,6 +16,8 @@ _FORTRAN = re.compile(r"([-+]?(?:\d+\.\d*|\.\d+))(?:[dD]([-+]?\d+)|([-+]\d{3}))"
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:[,.'\s\u2019]\d{3})+(?:[.,]\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
+
+_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 def to_number(cell: str) -> float | None:
@@ -40,6 +42,20 @@ def unescaped(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
 
 
+def instead(name: str, present: Iterable[str]) -> str:
+    """The end of a message about a name that a file lacks. Case is never guessed: R is not r."""
+
+    def letters(text: str) -> str:
+        return re.sub(r"[\W_]", "", text.casefold())
+
+    names = list(filter(None, present))
+    for other in names:
+        if letters(other) == letters(name):
+            return f"there is '{other}', but case, spaces and signs must match; rename one"
+    hint = suggestion(name, names)
+    return hint if hint.endswith("?") else f"there are: {listing(names, 20)}"
+
+
 class Table:
     """Named columns of cells. A fault in a column matters only once that column is asked for."""
 
@@ -57,6 +73,12 @@ class Table:
 
     def place(self, row_index: int) -> str:
         return f"{self.source}:{self._lines[row_index]}"
+
+    @property
+    def ends_in_total(self) -> bool:
+        """Whether the last row is labelled as a sum or mean of the others."""
+        first = next(filter(str.strip, self._cells[-1].tolist()), "") if len(self) > 1 else ""
+        return _TOTAL.fullmatch(first.strip()) is not None
 
     def text(self, name: str) -> list[str]:
         return [unescaped(cell) for cell in self._column(name).tolist()]
@@ -79,8 +101,7 @@ class Table:
     def _column(self, name: str) -> Array:
         count = self.columns.count(name)
         if count == 0:
-            hint = suggestion(name, filter(None, self.columns))
-            raise InputError(f"{self.source}: no column '{name}'; {hint}")
+            raise InputError(f"{self.source}: no column '{name}'; {instead(name, self.columns)}")
         if count > 1:
             raise InputError(f"{self.source}: {count} columns are named '{name}'; keep one")
         return self._cells[:, self.columns.index(name)]

@@ -28,9 +28,8 @@ def _keys(data: Any) -> Sequence[Any]:
 def _member(data: Any, key: str) -> Any:
     if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
         return [row.get(key) for row in data] if any(key in row for row in data) else None
-    if key in (data if isinstance(data, Mapping) else _keys(data)) or key in getattr(
-        data, "coords", ()
-    ):
+    keys = data if isinstance(data, Mapping) else _keys(data)
+    if key in keys or key in getattr(data, "coords", ()):
         member = getattr(data, key) if isinstance(data, tuple) else data[key]
         return np.nan if member is None else member
     index = getattr(data, "index", None)
@@ -59,9 +58,8 @@ def _paths(data: Any, depth: int = 4) -> list[str]:
 
 def nested_source(data: Any, label: str) -> Source:
     """JSON, or what a function returned. A bare number, array or series is named `result`."""
-    bare = not (isinstance(data, Mapping) or _keys(data)) or getattr(data, "ndim", 0) == 1 == len(
-        getattr(data, "axes", ())
-    )
+    series = len(getattr(data, "axes", ())) == 1
+    bare = series or not (isinstance(data, Mapping) or _keys(data))
 
     def find(name: str) -> Variable | None:
         member = data if bare and name == "result" else _descend(data, name)
@@ -90,14 +88,15 @@ def table_source(table: Table) -> Source:
 
     if not len(table):
         raise ValueError(f"{table.source} has a header but no rows")
-    return Source(table.source, find, lambda: table.columns, len(table))
+    total = table.place(len(table) - 1) if table.ends_in_total else ""
+    return Source(table.source, find, lambda: table.columns, len(table), total=total)
 
 
 def assignment_source(lines: Iterable[str], label: str) -> Source:
     """`name = value` lines. A name that is given several times is a column."""
     found: dict[str, list[str]] = {}
     for line in lines:
-        sign = line.find("=")
+        sign = line.find("=", 1)
         while 0 < sign < 200:  # an early sign may be part of the name, as in "T(z=10) = 4"
             found.setdefault(line[:sign].strip(), []).append(line[sign + 1 :])
             sign = line.find("=", sign + 1)
@@ -147,6 +146,10 @@ def netcdf_source(path: Path, label: str, stack: ExitStack) -> Source:
         raise ValueError("reading NetCDF needs: pip install 'hmwave[netcdf]'") from None
     stack.enter_context(_NETCDF)
     file = stack.enter_context(netCDF4.Dataset(path))
+    if file.data_model.startswith("NETCDF3"):  # its library reads zeros past the end of a file
+        needed = sum(each.size * each.dtype.itemsize for each in file.variables.values())
+        if path.stat().st_size < needed:
+            raise ValueError(f"{label} is cut short")
 
     def find(name: str) -> Variable | None:
         try:

@@ -46,7 +46,11 @@ def _text(x: Any) -> Array:
 @lru_cache(maxsize=2**16)  # each output of each run meets the same dates
 def _calendar(cell: str, form: str) -> tuple[int, int, int]:
     if since := _SINCE.fullmatch(form):
-        moment = datetime.fromisoformat(since[2]) + timedelta(**{since[1]: float(cell)})
+        start = datetime.fromisoformat(since[2])
+        try:
+            moment = start + timedelta(**{since[1]: float(cell)})
+        except (OverflowError, ValueError):
+            raise ValueError(f"'{cell[:60]}' is not a count of {form}") from None
     elif form:
         moment = datetime.strptime(cell, form)
     elif found := _YEAR_FIRST.match(cell):

@@ -79,8 +79,7 @@ def _limits(reading: Reading) -> tuple[float, float]:
 def _believed(value: float, reading: Reading) -> float:
     low, high = _limits(reading)
     if not math.isfinite(value):
-        code = ", or comes from a missing-value code" if reading.read and reading.missing else ""
-        raise ValueError(f"the value is {value}{code}")
+        raise ValueError(f"the value is {value}")
     if reading.missing and is_code(np.asarray(value), reading.missing):
         raise ValueError(f"{value:g} is a missing-value code")
     if not low <= value <= high:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from hmwave.arrays import Array, Value
-from hmwave.expressions import numeric, truth
+from hmwave.expressions import is_text, numeric, truth
 from hmwave.simulator.readers.functions import formula
 from hmwave.simulator.readers.settings import Read
 from hmwave.simulator.readers.sources import Sources
 from hmwave.simulator.readers.variables import MAX_VALUES, Source, Variable, variable
+from hmwave.tables import to_number
 
 
 def select(
@@ -34,18 +35,26 @@ def select(
     for key, inner in read.let.items():
         result = select(key, inner, sources, parameters, missing, origin)
         variables[key] = variable(result.squeeze())
+    total = ""
     if wanted := sorted({*used, *(where.names if where else ())} - variables.keys()):
-        variables = _with_names(variables, wanted, sources.open(origin), parameters)
+        source = sources.open(origin)
+        # A column that only picks rows, such as a depth, may well hold a true 0.
+        codes = {key: [code for code in missing if code or key in used] for key in wanted}
+        variables, total = _with_names(variables, codes, source, parameters), source.total
     columns, shape = _aligned(variables)
     try:
         kept = np.broadcast_to(truth(where.evaluate(columns)) if where else True, shape)
         if not kept.any():
             raise ValueError(f"no row has {read.where}" if where else "there are no values")
         rows = {key: _kept(columns[key], kept) for key in used}
-        for key in used - parameters.keys() - {"row"} if missing else ():
-            if rows[key].dtype == float:
-                rows[key] = np.where(is_code(rows[key], missing), np.nan, rows[key])
-        return np.asarray(numeric(value.evaluate(rows) if value else rows[own]), dtype=float)
+        if total and kept.ndim == 1 and kept[-1] and kept[:-1].any():
+            raise ValueError(
+                f"{total}: this row sums up the others; use 'where' to take it or them"
+            )
+        result = np.asarray(numeric(value.evaluate(rows) if value else rows[own]), dtype=float)
+        if result.size == 1 and np.isnan(result).all():
+            _refuse_gaps(rows)
+        return result
     except ValueError as error:
         # A table can say on which line the cell is, and why it is not a number.
         cell = str(error).removesuffix(" is not a number")
@@ -55,6 +64,13 @@ def select(
 
 def _kept(column: Array, kept: Array) -> Array:
     return np.broadcast_to(column, kept.shape)[kept] if column.ndim else column
+
+
+def _refuse_gaps(rows: Mapping[str, Array]) -> None:
+    for name, column in sorted(rows.items()):
+        if column.dtype == float and (gaps := np.isnan(column).sum()):
+            hint = f" in {gaps} of {column.size} rows; to skip them, use where: isfinite({name})"
+            raise ValueError(f"'{name}' is missing{hint if gaps < column.size else ''}")
 
 
 def one(values: Array) -> float:
@@ -73,14 +89,29 @@ def is_code(values: Array, codes: Sequence[float]) -> Array:
         return np.isin(values, [*codes, *np.array(codes, dtype=np.float32)])
 
 
+def _without(stored: Variable, codes: Sequence[float]) -> Variable:
+    if not codes:
+        return stored
+    if is_text(stored.values):  # numbers among the text may yet be selected
+        numbers = np.vectorize(to_number, otypes=[float])(stored.values)
+        return stored._replace(values=np.where(is_code(numbers, codes), "nan", stored.values))
+    return stored._replace(values=np.where(is_code(stored.values, codes), np.nan, stored.values))
+
+
 def _with_names(
     known: dict[str, Variable],
-    names: Sequence[str],
+    names: Mapping[str, Sequence[float]],
     source: Source,
     parameters: Mapping[str, Value],
 ) -> dict[str, Variable]:
-    """Each name is the source's variable, or else a parameter, or else a position along an axis."""
-    found = known | {name: stored for name in names if (stored := source.get(name))}
+    """Each name is the source's variable, or else a parameter, or else a position along an axis.
+
+    `names` gives the missing-value codes of each.
+    """
+    found = dict(known)
+    for name, codes in names.items():
+        if stored := source.get(name):
+            found[name] = _without(stored, codes)
     lengths = _lengths(found)
     for name in names:
         if name in found:

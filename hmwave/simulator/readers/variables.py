@@ -1,14 +1,13 @@
 """Every kind of simulator output is seen the same way: as named variables along named axes."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.errors import suggestion
-from hmwave.tables import to_number
+from hmwave.tables import instead, to_number
 
 MAX_VALUES = 2**27  # of a variable: 1 GB of floats
 
@@ -26,6 +25,7 @@ class Source:
     names: Callable[[], Iterable[str]]  # for messages
     rows: int = 0  # if it is a table
     bare: bool = False  # if it is one nameless thing
+    total: str = ""  # the place of a last row that sums up the others
     _found: dict[str, Variable | None] = field(default_factory=dict)
 
     def get(self, name: str) -> Variable | None:
@@ -35,7 +35,7 @@ class Source:
 
     def lacks(self, name: str) -> str:
         names = list(self.names())
-        return f"no '{name}' in {self.label}" + (f"; {suggestion(name, names)}" if names else "")
+        return f"no '{name}' in {self.label}" + (f"; {instead(name, names)}" if names else "")
 
 
 def variable(data: Any) -> Variable:
