@@ -42,7 +42,12 @@ class Part(Protocol):
         """The observations' log density, emulator error included: one number a point."""
 
 
-class Judge(Cut, Protocol):
+class Chancy(Cut, Protocol):
+    def log_probability(self, x: Array) -> Array:
+        """That the point would still pass if the emulators were exact."""
+
+
+class Judge(Chancy, Protocol):
     """A criterion's main cut."""
 
     @property
@@ -50,9 +55,6 @@ class Judge(Cut, Protocol):
 
     def scores(self, x: Array) -> Array:
         """Each output's implausibility, (points, outputs); zero for one that judges nothing."""
-
-    def log_probability(self, x: Array) -> Array:
-        """That the point would still be plausible if the emulators were exact."""
 
     def log_likelihood(self, x: Array) -> Array: ...
 
@@ -94,7 +96,7 @@ class Fit:
     emulation: Emulation
     matching: Array  # which rows of the evidence meet the criterion
     outputs: int
-    failures: Judge | None = None  # where runs fail, if there is such a place
+    failures: Chancy | None = None  # where runs fail, if there is such a place
 
     @property
     def ruling_cuts(self) -> tuple[Cut, ...]:

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from hmwave.criteria.band import Band
 from hmwave.criteria.base import Check, Emulation, Fit
 from hmwave.criteria.evidence import Evidence
+from hmwave.criteria.failures import Failures
 from hmwave.criteria.fields import kinds as fields
 from hmwave.criteria.outputs import fit_implausibility
 from hmwave.criteria.stochastic import kinds as stochastic
 from hmwave.criteria.worst import Worst
+from hmwave.emulators.classifier import Classifier
 from hmwave.emulators.gp import GP
 from hmwave.emulators.warps import Warp
 
@@ -22,6 +24,8 @@ CRITERIA: dict[str, Callable[[Evidence], Fit]] = {
 KINDS: dict[str, type] = {
     "band": Band,
     "check": Check,
+    "classifier": Classifier,
+    "failures": Failures,
     "emulation": Emulation,
     "fit": Fit,
     "gp": GP,

@@ -1,3 +1,161 @@
-from hmwave.design.filling import maximin
+"""Designs that put runs where they teach most about which points match.
 
-mixed = entropy = expected_entropy = matches = maximin
+Each picks a batch one point at a time. A pick's result is unknown, but its effect on the
+emulators' variances is not, and later picks allow for it.
+"""
+
+import numpy as np
+from scipy import special
+
+from hmwave.arrays import Array
+from hmwave.criteria.band import Band
+from hmwave.design.base import Situation, unrun
+from hmwave.design.filling import farthest, maximin
+from hmwave.region.moves import Mover
+
+POOL = 600  # candidate points, which also stand for the region
+MOST_BANDS = 8
+MOST_PICKS = 300  # a larger batch is completed by spreading points
+MOST_STEPS = 8  # of tempering
+TEMPER = 0.5
+LIKELY = 0.5
+AUDIT = 0.05
+
+
+def _entropy(chance: Array) -> Array:
+    return special.entr(chance) + special.entr(1 - chance)
+
+
+def likely_points(situation: Situation, count: int, power: float = 1.0) -> Array:
+    """Points of the region, with a density proportional to a power of the chance of a match."""
+    rng, space, region = situation.rng, situation.space, situation.region
+    unit, mover, reached = situation.cloud.some(count, rng), Mover(rng), 0.0
+
+    def log_chance(points: Array) -> Array:
+        logs = situation.fit.log_probability(situation.features(points))
+        return np.where(space.obeys(space.from_unit(points)), np.maximum(logs, -1e12), -np.inf)
+
+    logs = log_chance(unit)
+    for _ in range(MOST_STEPS):
+        steps = (power - reached) * 0.7 ** np.arange(80)
+        weights = special.softmax(steps[:, None] * logs, axis=1)
+        index = int(np.argmax(1 / (weights**2).sum(axis=1) >= 0.25 * len(unit)))
+        reached += steps[index]
+        parents = np.sort(rng.choice(len(unit), len(unit), p=weights[index]))
+        unit, logs = mover.mix_by(
+            unit[parents], reached * logs[parents], lambda u, p=reached: p * log_chance(u), 5
+        )
+        logs /= reached
+        if index == 0:
+            break
+    return unit[region.within(space.from_unit(unit))] if situation.cloud.volume else unit
+
+
+class _Batch:
+    """What is uncertain about a pool of points, as runs are planned at some of them."""
+
+    def __init__(self, situation: Situation, unit: Array, power: float) -> None:
+        x, bands = situation.features(unit), situation.fit.emulation.bands
+        own = np.array([band.log_chance(*band.gp.predict(x))[:, 0] for band in bands])
+        others = np.minimum(situation.fit.log_probability(x) - own, 0)
+        # A band's doubt about a point matters only if the others leave that point a chance.
+        doubt = _entropy(np.exp(np.maximum(own, -30))) ** power * np.exp(
+            power * (others - others.max())
+        )
+        chosen = np.argsort(-doubt.sum(axis=1), kind="stable")[:MOST_BANDS]
+        self.bands: list[Band] = [bands[index] for index in chosen]
+        self.covariance = np.array([band.gp.covariance(x, x) for band in self.bands])
+        self.nugget = np.array([[band.gp.nugget] for band in self.bands])
+        self.start = self.variance
+        self.covariance = (self.covariance / self.start.mean(axis=1)[:, None, None]).astype(
+            np.float32
+        )
+        self.nugget = self.nugget / self.start.mean(axis=1)[:, None]
+        self.start = self.variance
+        self.doubt = doubt[chosen] / (doubt.max() + 1e-300)
+        self.works = np.ones(len(x))
+        if situation.fit.failures:
+            self.works = np.exp(situation.fit.failures.log_probability(x))
+
+    @property
+    def variance(self) -> Array:
+        return np.maximum(np.einsum("bii->bi", self.covariance), 1e-12) + self.nugget
+
+    @property
+    def left(self) -> Array:
+        """The entropy that is expected to remain, which falls in step with the sd."""
+        return self.doubt * np.sqrt(self.variance / self.start)
+
+    def pointwise(self) -> Array:
+        return self.left.sum(axis=0)
+
+    def average(self) -> Array:
+        """The fall in the pool's expected entropy from a run at each point, to first order."""
+        variance = self.variance
+        weights = (self.left / variance).astype(np.float32)
+        gains = [w @ np.square(c) for w, c in zip(weights, self.covariance, strict=True)]
+        return (gains / variance).sum(axis=0)
+
+    def add(self, index: int) -> None:
+        for covariance, variance in zip(self.covariance, self.variance, strict=True):
+            column = covariance[index] / np.float32(np.sqrt(variance[index]))
+            covariance -= np.outer(column, column)
+
+
+def _greedy(situation: Situation, unit: Array, count: int, power: float, average: bool) -> Array:
+    unit = unrun(situation.space, unit, situation.runs.parameters)
+    if len(unit) <= count:
+        return unit
+    batch, picks = _Batch(situation, unit, power), []
+    for _ in range(count):
+        gains = (batch.average() if average else batch.pointwise()) * batch.works
+        gains[picks] = -1
+        picks.append(int(gains.argmax()))
+        batch.add(picks[-1])
+    return unit[picks]
+
+
+def _completed(situation: Situation, *picked: Array) -> Array:
+    unit = unrun(situation.space, np.vstack(picked), situation.runs.parameters)
+    if len(unit) < situation.count:
+        unit = unrun(
+            situation.space, np.vstack([unit, maximin(situation)]), situation.runs.parameters
+        )
+    return unit[: situation.count]
+
+
+def _learn(situation: Situation, average: bool) -> Array:
+    if not situation.fit.emulation.bands:
+        return maximin(situation)
+    count = min(situation.count, MOST_PICKS)
+    return _completed(situation, _greedy(situation, situation.candidates(POOL), count, 1, average))
+
+
+def entropy(situation: Situation) -> Array:
+    """Where it is least certain whether a point matches."""
+    return _learn(situation, average=False)
+
+
+def expected_entropy(situation: Situation) -> Array:
+    """Where a run is expected to lower the region's average entropy most."""
+    return _learn(situation, average=True)
+
+
+def matches(situation: Situation) -> Array:
+    """Spread over the points that are likeliest to match."""
+    unit = unrun(situation.space, likely_points(situation, POOL, 2), situation.runs.parameters)
+    logs = situation.fit.log_probability(situation.features(unit))
+    unit = unit[np.argsort(-logs)[: max(len(unit) // 2, situation.count)]]
+    taken = situation.space.to_unit(situation.runs.parameters)
+    return _completed(situation, unit[farthest(unit, taken, situation.count)])
+
+
+def mixed(situation: Situation) -> Array:
+    if not situation.fit.emulation.bands:
+        return maximin(situation)
+    count = min(situation.count, MOST_PICKS)
+    likely = int(LIKELY * POOL)
+    pool = [situation.candidates(POOL - likely)] + (
+        [likely_points(situation, likely)] if likely else []
+    )
+    return _completed(situation, _greedy(situation, np.vstack(pool), count, TEMPER, True))

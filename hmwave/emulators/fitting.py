@@ -6,6 +6,7 @@ import numpy as np
 
 from hmwave.arrays import Array
 from hmwave.emulators.gp import GP
+from hmwave.emulators.linalg import standardised
 from hmwave.emulators.marginal import SCALARS, Training
 from hmwave.emulators.warps import Warp
 
@@ -82,6 +83,5 @@ def emulate(
     x: Array, y: Array, prior: Array, kernel: str = "rational_quadratic", **form: object
 ) -> Fitted:
     """Fit `y`, of shape (n,) or (n, k), on a scale set by `prior` points; see `Training`."""
-    origin, width = prior.mean(axis=0), prior.std(axis=0)
-    training = Training(x, y.reshape(len(x), -1), origin, np.where(width > 0, width, 1), kernel)
+    training = Training(x, y.reshape(len(x), -1), *standardised(prior), kernel)
     return fit_gp(replace(training, **form))  # type: ignore[arg-type]

@@ -33,3 +33,9 @@ def lifted(points: Array, left: bool) -> Array:
 def squared_distances(a: Array, b: Array) -> Array:
     """Between each row of `a` and each row of `b`; rounding can leave a tiny negative."""
     return lifted(a, True) @ lifted(b, False).T
+
+
+def standardised(points: Array) -> tuple[Array, Array]:
+    """The origin and the width of each column."""
+    width = points.std(axis=0)
+    return points.mean(axis=0), np.where(width > 0, width, 1)

@@ -24,6 +24,24 @@ class Mover:
     steps: dict[str, float] = field(default_factory=lambda: {"ellipse": 0.6, "difference": 0.3})
 
     def mix(self, unit: Array, inside: Callable[[Array], Array], moves: int) -> Array:
+        """Keep the cloud uniform on the set of points that are `inside`."""
+        return self._move(unit, lambda trial, _: inside(trial), moves)
+
+    def mix_by(
+        self, unit: Array, logs: Array, log_density: Callable[[Array], Array], moves: int
+    ) -> tuple[Array, Array]:
+        """Keep it distributed by a density, whose logs at its points are `logs`."""
+        logs = logs.copy()
+
+        def accepted(trial: Array, rows: Array) -> Array:
+            new = log_density(trial)
+            accept = new - logs[rows] > -self.rng.exponential(size=len(rows))
+            logs[rows[accept]] = new[accept]
+            return accept
+
+        return self._move(unit, accepted, moves), logs
+
+    def _move(self, unit: Array, accepted: Callable[[Array, Array], Array], moves: int) -> Array:
         """Ellipses suit one compact set in many dimensions; differences suit thin or curved
         ones; hops carry points between separate pieces."""
         unit = unit.copy()
@@ -36,11 +54,11 @@ class Mover:
                 self._ellipse(own, *shape) if kind == "ellipse" else self._shift(own, guide, kind)
                 for own, guide, shape in zip(np.split(unit, [half]), guides, shapes, strict=True)
             ])  # fmt: skip
-            accept = ((trial > 0) & (trial < 1)).all(axis=1)
-            accept[accept] = inside(trial[accept])
-            unit[accept] = trial[accept]
+            rows = np.flatnonzero(((trial > 0) & (trial < 1)).all(axis=1))
+            rows = rows[accepted(trial[rows], rows)]
+            unit[rows] = trial[rows]
             if kind in self.steps:
-                change = np.exp(2 * (accept.mean() - ACCEPTANCE))
+                change = np.exp(2 * (len(rows) / len(unit) - ACCEPTANCE))
                 self.steps[kind] = min(self.steps[kind] * change, 1.0)
         return unit
 
