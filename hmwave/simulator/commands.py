@@ -52,9 +52,8 @@ class CommandRunner(Runner):
             for number, command in enumerate(commands, start=1):
                 cause = self._step(command, folder, start, env=environment, stdout=out, stderr=err)
                 if cause:
-                    cause += f" in command {number} ({os.path.basename(command[0])})" * (
-                        len(commands) > 1
-                    )
+                    step = f" in command {number} ({os.path.basename(command[0])})"
+                    cause += step if len(commands) > 1 else ""
                     break
         seconds = time.monotonic() - start
         cause = cause or self.judge.objection(folder, seconds)
@@ -69,7 +68,7 @@ class CommandRunner(Runner):
             except OSError as error:
                 if error.errno in _EXHAUSTED:
                     raise
-                hint = "; a script needs a #! line" * (error.errno == errno.ENOEXEC)
+                hint = "; a script needs a #! line" if error.errno == errno.ENOEXEC else ""
                 return f"cannot start {command[0]}: {error.strerror}: {error.filename}{hint}"
         timeout = self.settings.timeout
         child.allow(timeout and timeout - (time.monotonic() - start))
@@ -93,7 +92,7 @@ class BatchRunner(CommandRunner):
 
     def make(self, runs: list[Run]) -> Iterator[list[Outcome]]:
         folder = self.new_folder(f"batch-{runs[0].request.run_id}")
-        design = {
+        design: dict[str, list[Any]] = {
             "run_id": [run.request.run_id for run in runs],
             "seed": [run.request.seed for run in runs],
             **{name: [run.parameters[name] for run in runs] for name in runs[0].parameters},

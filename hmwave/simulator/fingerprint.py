@@ -1,9 +1,12 @@
 """What on disk defines the simulator, so that a change to it is noticed."""
 
+import ast
 import glob
 import hashlib
 import os
-from collections.abc import Iterator
+import re
+import warnings
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from hmwave.simulator.programs import Programs
@@ -12,6 +15,11 @@ from hmwave.simulator.settings import SimulatorSettings
 WHOLE_BYTES = 256 << 20  # more than this, in a file or a folder, is sampled
 _BLOCK = 1 << 14
 _NOISE = (".git", "__pycache__", ".DS_Store")
+# These only run the simulator, and an upgrade to the machine should not stop a study.
+_TOOLS = re.compile(
+    r"(python|pypy)[\d.]*|(ba|da|z|c|k)?sh|[gm]?awk|Rscript|R|julia|perl|ruby|node|java|octave"
+    r"|matlab|env|time|mpirun|mpiexec|srun|echo|cat|cp|mv|mkdir|sed|grep"
+)
 
 
 def fingerprint(settings: SimulatorSettings, config_dir: Path, runs: Path) -> dict[str, str]:
@@ -27,6 +35,10 @@ def fingerprint(settings: SimulatorSettings, config_dir: Path, runs: Path) -> di
                 files[word] = file
     if settings.function and (file := programs.function_file()):
         files[settings.function.rpartition(":")[0]] = file
+    for script in [path for path in files.values() if path.suffix == ".py"]:
+        seen = {Path(os.path.normpath(path)) for path in files.values()}
+        for module in sorted(_imported(script, script.parent, seen)):
+            files[os.path.relpath(module, config_dir)] = module
     found = {name: _digest(path, runs) for name, path in files.items() if _counts(path, runs)}
     for source in settings.templates.values():
         try:
@@ -35,6 +47,43 @@ def fingerprint(settings: SimulatorSettings, config_dir: Path, runs: Path) -> di
         except OSError as error:
             found[source] = f"unreadable: {error.strerror}"
     return found
+
+
+def installed_programs(
+    settings: SimulatorSettings, config_dir: Path, stored: Mapping[str, str]
+) -> dict[str, str]:
+    """Digests of the programs that are found on PATH. Compute nodes may have their own builds."""
+    programs, found = Programs(settings, config_dir), {}
+    for name, *_ in settings.steps:
+        if "/" not in name and name not in settings.placed and not _TOOLS.fullmatch(name):
+            label = f"{name} (on PATH)"
+            if path := programs.on_path(name):
+                found[label] = _digest(Path(path), Path(os.devnull))
+            elif label in stored:
+                found[label] = stored[label]
+    return found
+
+
+def _imported(script: Path, home: Path, seen: set[Path]) -> Iterator[Path]:
+    """The modules in `home` that a script imports, however indirectly."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            nodes = list(ast.walk(ast.parse(script.read_bytes())))
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return
+    for node in nodes:
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        level, above = getattr(node, "level", 0), getattr(node, "module", None) or ""
+        for alias in node.names:
+            stem = script.joinpath(*[".."] * level) if level else home
+            for part in filter(None, f"{above}.{alias.name}".split(".")):
+                stem = Path(os.path.normpath(stem), part)
+                for file in (stem.with_suffix(".py"), stem / "__init__.py"):
+                    if file not in seen and file.is_file():
+                        seen.add(file)
+                        yield file
+                        yield from _imported(file, home, seen)
 
 
 def _counts(path: Path, runs: Path) -> bool:

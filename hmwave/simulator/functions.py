@@ -132,7 +132,7 @@ class FunctionRunner(Runner):
     def _outcome(self, run: Run, line: str) -> Outcome:
         name, error, time_taken, returned = line.split("\t")
         seconds = float(time_taken)
-        folder = self.judge.root / name if name else self.judge.root
+        folder = self.judge.folder(name)
         cause = "" if error == '""' else f"{json.loads(error)} (after {seconds:.1f} s)"
         if cause := cause or self.judge.objection(folder, seconds):
             message = self.judge.explained(cause, folder)

@@ -9,7 +9,7 @@ import os
 import secrets
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,7 +65,7 @@ class Journal:
 
     def forget(self, requests: Sequence[Request]) -> None:
         stamps = {self.stamp(request).encode() for request in requests}
-        self.seal(LOCAL)
+        self.seal({LOCAL})
         self._sealed.clear()
         for file in self._files():
             lines = list(_lines(file))
@@ -75,11 +75,12 @@ class Journal:
             elif len(rest) < len(lines):
                 write_atomically(file, b"".join(rest))
 
-    def seal(self, writer: str) -> None:
-        """Seal what a writer left behind. It must be dead."""
-        for file in self.results.glob(f"{writer}-*.part"):
-            with suppress(FileNotFoundError):
-                file.rename(file.with_suffix(".jsonl"))
+    def seal(self, writers: Collection[str]) -> None:
+        """Seal what these writers left behind. They must be dead, or past caring about."""
+        for file in self.results.glob("*.part"):
+            if file.name.partition("-")[0] in writers:
+                with suppress(FileNotFoundError):
+                    file.rename(file.with_suffix(".jsonl"))
 
     def remains(self, request: Request) -> tuple[str, Any] | None:
         """A run's kept folder and returned value. These outlive `forget`."""

@@ -31,6 +31,10 @@ class Judge:
         self._readings = readings
         self.root = root
 
+    def folder(self, name: str) -> Path:
+        """A run that left nothing has no name, and reads as an empty folder."""
+        return self.root / (name or "nothing")
+
     def result(self, run: Run, folder: Path, returned: Any, seconds: float) -> Result:
         """A run that ended well. It still fails if it has no output at all."""
         values, reasons = read_outputs(self._readings, folder, run.parameters, returned)

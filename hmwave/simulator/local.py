@@ -33,16 +33,19 @@ def new_runner(inputs: Inputs, judge: Judge, children: Children) -> Runner:
     return kind(inputs, judge, children)
 
 
-def trials(requests: Sequence[Request], batch: int | None) -> list[Request]:
-    """The runs whose failure condemns the simulator. Replicates fail together, as batches do."""
-    if batch:
-        return list(requests[: TRIALS * batch])
+def trials(requests: Sequence[Request], batch: int) -> list[Request]:
+    """The runs whose failure condemns the simulator, or none if there are too few to tell.
+
+    Replicates of a point fail together, and so may the runs of a batch, so each counts once.
+    """
+    if batch > 1:
+        return list(requests[: TRIALS * batch]) if len(requests) >= TRIALS * batch else []
     points: dict[tuple[object, ...], Request] = {}
     for request in requests:
         points.setdefault(tuple(request.parameters.values()), request)
         if len(points) == TRIALS:
-            break
-    return list(points.values())
+            return list(points.values())
+    return []
 
 
 class _Work:
@@ -102,9 +105,8 @@ def run_here(
 ) -> None:
     """Every finished run is written before this returns or raises, and no child is left."""
     settings, children = inputs.settings, Children()
-    first = [] if patient else trials(requests, settings.batch)
-    enough = len(first) >= TRIALS * (settings.batch or 1)
-    work = _Work(requests, first if enough else [], writer, children)
+    first = [] if patient else trials(requests, settings.batch or 1)
+    work = _Work(requests, first, writer, children)
     count = min(jobs, -(-len(requests) // (settings.batch or 1)))
 
     def lane() -> None:

@@ -67,6 +67,7 @@ class Children:
     def __init__(self) -> None:
         self.stopping = False  # a plain flag, since a signal handler sets it
         self._running: set[Child] = set()
+        self._patrolled = -math.inf
 
     def start(self, command: Sequence[str], **options: Any) -> Child:
         self.check()
@@ -88,9 +89,10 @@ class Children:
             raise Stopped
 
     def patrol(self) -> None:
-        now = time.monotonic()
+        # Judged by the last patrol's clock: after Ctrl-Z, a finished child is first let go.
+        then, self._patrolled = self._patrolled, time.monotonic()
         for child in self._running.copy():
-            if self.stopping or child.ended_at is not None or now > child.deadline:
+            if self.stopping or child.ended_at is not None or then > child.deadline:
                 child.end()
 
     @contextmanager

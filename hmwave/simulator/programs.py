@@ -39,8 +39,11 @@ class Programs:
         files = [Path(f"{stem}.py"), stem / "__init__.py"] if module else []
         return next((file for file in files if file.is_file()), None)
 
-    def on_path(self, name: str) -> bool:
-        return shutil.which(name, path=self._settings.environment.get("PATH")) is not None
+    def on_path(self, name: str) -> str | None:
+        path = self._settings.environment.get("PATH")
+        return shutil.which(
+            name, path=path and path.replace("{{config_dir}}", str(self._config_dir))
+        )
 
     def named_file(self, word: str, is_program: bool) -> Path | None:
         """The program or script outside the run's folder that a word names, existing or not."""

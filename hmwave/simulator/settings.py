@@ -58,7 +58,7 @@ def _inside(files: dict[str, str]) -> dict[str, str]:
 
 def _regex(pattern: str) -> str:
     try:
-        re.compile(pattern)
+        re.compile(pattern.encode())  # logs are searched as bytes
     except re.error as error:
         raise ValueError(f"'{pattern}' is not a regular expression: {error}") from None
     return pattern
@@ -171,11 +171,16 @@ class SimulatorSettings(Section):
         """The names that the config puts in each run's folder."""
         return [*self.templates, *self.links, *self.copies]
 
-    def problems(self, parameters: Collection[str], config_dir: Path) -> list[Problem]:
-        """Everything wrong that takes the disk or the parameters' names to see."""
+    def problems(
+        self, parameters: Collection[str], config_dir: Path, *, has_setup: bool = False
+    ) -> list[Problem]:
+        """Everything wrong that takes the disk or the parameters' names to see.
+
+        With `has_setup`, a task's set-up lines may yet put the program on PATH.
+        """
         from hmwave.simulator.problems import find_problems
 
-        return list(find_problems(self, parameters, config_dir.absolute()))
+        return list(find_problems(self, parameters, config_dir.absolute(), has_setup))
 
 
 class SchedulerCommands(Section):

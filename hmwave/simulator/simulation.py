@@ -1,20 +1,24 @@
 """The one door to the simulator: requests go in, and durable results come out."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
-from hmwave.errors import HmwaveError, InputError
-from hmwave.simulator.fingerprint import fingerprint
+from hmwave.errors import HmwaveError, InputError, TryLater
+from hmwave.simulator.cluster import Cluster
+from hmwave.simulator.fingerprint import fingerprint, installed_programs
 from hmwave.simulator.inputs import Inputs
 from hmwave.simulator.journal import LOCAL, Journal, Writer
 from hmwave.simulator.judging import Judge
+from hmwave.simulator.ledger import Contents, Ledger
 from hmwave.simulator.local import new_runner, run_here, usable_cores
 from hmwave.simulator.messages import Request, Result
 from hmwave.simulator.processes import Children
+from hmwave.simulator.queues import open_queue
 from hmwave.simulator.readers import Reading
 from hmwave.simulator.settings import ExecutionSettings, SimulatorSettings
+from hmwave.simulator.task import Orders
 
 
 class Simulation:
@@ -34,6 +38,7 @@ class Simulation:
         self._readings = readings
         self._config_dir = config_dir.absolute()
         self._folder = folder.absolute()
+        self._study_id = study_id
         self._journal = Journal(self._folder, study_id)
         self._judge = Judge(settings, readings, self._folder)
 
@@ -54,22 +59,36 @@ class Simulation:
 
         Unless `patient`, this gives up once the first `local.TRIALS` points have all failed.
         """
-        jobs = jobs or self._execution.jobs
+        execution = self._execution.model_copy(update={"jobs": jobs or self._execution.jobs})
         with self._on_disk():
             self._folder.mkdir(parents=True, exist_ok=True)
+            ledger = Ledger(self._folder)
+            self._leave_other_scheduler(ledger)
             failed = self._journal.failures()
             flags = [failed.get(self._journal.stamp(r)) if failed else None for r in requests]
             left = [request for request, flag in zip(requests, flags, strict=True) if flag is None]
             progress(before := len(requests) - len(left), len(requests))
-            if left:
+            if left and execution.scheduler == "local":
                 run_here(
                     self._inputs,
                     self._judge,
                     left,
                     Writer(self._journal, LOCAL),
-                    jobs=jobs or usable_cores(),
+                    jobs=execution.jobs or usable_cores(),
                     progress=lambda done: progress(before + done, len(requests)),
                     patient=patient or False in flags,
+                )
+            elif left:
+                orders = Orders(
+                    settings=self._settings,
+                    readings=dict(self._readings),
+                    config_dir=self._config_dir,
+                    root=self._folder,
+                    study_id=self._study_id,
+                    files=fingerprint(self._settings, self._config_dir, self._folder),
+                )
+                self._cluster(ledger, execution).advance(
+                    requests, orders, execution, wait=wait, progress=progress, patient=patient
                 )
 
     def collect(self, requests: Sequence[Request]) -> list[Result]:
@@ -81,24 +100,35 @@ class Simulation:
         """Drop the results of these requests, which are now stored elsewhere."""
         with self._on_disk():
             self._journal.forget(requests)
+            if (ledger := Ledger(self._folder)).contents.first_submitted:
+                ledger.clear(map(self._journal.stamp, requests))
+                ledger.save()
 
     def cancel(self) -> int:
         """Stop this study's queued and running jobs, and count them."""
-        return 0
+        with self._on_disk():
+            ledger = Ledger(self._folder)
+            used = ledger.contents.execution or self._execution
+            current = used.scheduler == self._execution.scheduler
+            return self._cluster(ledger, self._execution if current else used).cancel()
 
-    def fingerprint(self) -> dict[str, str]:
-        """By name: the text of each template, and a digest of the simulator's other files."""
-        return fingerprint(self._settings, self._config_dir, self._folder)
+    def fingerprint(self, stored: Mapping[str, str] | None = None) -> dict[str, str]:
+        """By name: the text of each template, and a digest of the simulator's other files.
+
+        A program that is not on PATH now, as under cron, keeps its digest from `stored`.
+        """
+        installed = installed_programs(self._settings, self._config_dir, stored or {})
+        return fingerprint(self._settings, self._config_dir, self._folder) | installed
 
     def reread(self, request: Request, names: Sequence[str]) -> Result | None:
         """Read outputs again from what is kept of a run that ended well, if anything is."""
         with self._on_disk():
             name, returned = self._journal.remains(request) or ("", None)
-            if returned is None and not (name and (self._folder / name).is_dir()):
+            if returned is None and not self._judge.folder(name).is_dir():
                 return None
             readings = {each: self._readings[each] for each in names}
             judge = Judge(self._settings, readings, self._folder)
-            return judge.result(self._inputs.resolve(request), self._folder / name, returned, 0.0)
+            return judge.result(self._inputs.resolve(request), judge.folder(name), returned, 0.0)
 
     def describe(self, request: Request) -> str:
         """The commands or the function call of a run."""
@@ -107,6 +137,28 @@ class Simulation:
             return runner.describe(self._inputs.resolve(request))
         except ValueError as error:
             raise InputError(str(error)) from None
+
+    def _cluster(self, ledger: Ledger, execution: ExecutionSettings) -> Cluster:
+        return Cluster(open_queue(execution, self._config_dir), ledger, self._journal, self._judge)
+
+    def _leave_other_scheduler(self, ledger: Ledger) -> None:
+        """The config's scheduler may have been changed while jobs were out."""
+        used = ledger.contents.execution
+        if used is None or used.scheduler == self._execution.scheduler:
+            return
+        alive = {}
+        with suppress(HmwaveError):  # the study has moved to a machine without it
+            alive = self._cluster(ledger, used).alive()
+        if busy := sum(task in alive and bool(entry.stamps) for task, entry in ledger.entries()):
+            raise TryLater(
+                f"{busy} task(s) of this study are still with the scheduler '{used.scheduler}'. "
+                "Wait for them, or stop them with: hmwave cancel"
+            )
+        self._journal.seal({task.name for task, _ in ledger.entries()})
+        for task, _ in ledger.entries():
+            ledger.drop(task)
+        ledger.contents = Contents()
+        ledger.save()
 
     @contextmanager
     def _on_disk(self) -> Iterator[None]:

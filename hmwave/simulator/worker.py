@@ -11,12 +11,12 @@ from __future__ import annotations
 import binascii
 import contextlib
 import dataclasses
-import functools
 import importlib
 import importlib.util
 import inspect
 import itertools
 import json
+import operator
 import os
 import random
 import sys
@@ -105,7 +105,7 @@ def load(module_name: str, name: str) -> Callable[..., Any]:
             exec(compile(source.read(), module_name, "exec"), module.__dict__)
     else:
         module = importlib.import_module(module_name)
-    return functools.reduce(getattr, name.split("."), module)  # type: ignore[arg-type]
+    return operator.attrgetter(name)(module)
 
 
 def plain(value: Any) -> Any:
@@ -147,8 +147,8 @@ _encode = json.JSONEncoder(default=plain, skipkeys=True).encode
 def reseed(seed: int) -> None:
     """So that a function that uses global random streams gives one answer in any worker."""
     random.seed(seed)
-    if "numpy.random" in sys.modules:
-        sys.modules["numpy.random"].seed(seed)
+    if "numpy" in sys.modules:  # the function's module imported it
+        sys.modules["numpy"].random.seed(seed)
 
 
 def call(function: Callable[..., Any], arguments: dict[str, Any]) -> tuple[str, str]:

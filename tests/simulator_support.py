@@ -1,0 +1,59 @@
+"""Small simulators, and ways to drive them, for the simulator tests."""
+
+import time
+from pathlib import Path
+
+from hmwave.simulator.messages import Request
+from hmwave.simulator.readers import Reading
+from hmwave.simulator.settings import ExecutionSettings, SimulatorSettings
+from hmwave.simulator.simulation import Simulation
+
+
+def simulation(folder, files=None, outputs=None, execution=None, study="study", **settings):
+    for name, text in (files or {}).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+        if text.startswith("#!"):
+            (folder / name).chmod(0o755)
+    readings = {name: Reading(**keys) for name, keys in (outputs or {"y": {}}).items()}
+    execution = ExecutionSettings(**(execution or {}))
+    runs = folder / "study.runs"
+    return Simulation(SimulatorSettings(**settings), execution, readings, folder, runs, study)
+
+
+def requests(count, attempt=1):
+    """The parameter `a` of each is its run_id."""
+    return [Request(n, attempt, 100 + n, {"a": n}) for n in range(1, count + 1)]
+
+
+def advance(sim, asked, jobs=2, wait=True, patient=True, progress=lambda done, total: None):
+    sim.advance(asked, jobs=jobs, wait=wait, progress=progress, patient=patient)
+    return sim.collect(asked)
+
+
+def run_one(sim, **parameters):
+    (result,) = advance(sim, [Request(1, 1, 7, parameters or {"a": 1})])
+    return result
+
+
+def ys(results):
+    return [result.outputs.get("y") for result in results]
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return value
+
+
+def lines(file):
+    return file.read_text().split() if file.exists() else []
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
