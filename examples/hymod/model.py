@@ -10,7 +10,7 @@ from importlib.resources import files
 try:
     from spotpy.examples.hymod_python.hymod import hymod
 except ModuleNotFoundError as error:
-    raise ImportError(
+    raise SystemExit(
         f"the hymod example needs {error.name}; install it with: pip install 'hmwave[hymod]'"
     ) from None
 
