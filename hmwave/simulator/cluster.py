@@ -34,10 +34,13 @@ class Cluster:
         wait: bool,
         progress: Callable[[int, int], None],
         patient: bool,
-    ) -> None:
+    ) -> bool:
+        """False if it gave up because the trial runs all failed."""
         wanted = {self._journal.stamp(request): request for request in requests}
         batch = orders.settings.batch or 1
-        first = [] if patient else list(map(self._journal.stamp, trials(requests, batch)))
+        books, last = self._ledger.contents, max(request.run_id for request in requests)
+        if not patient and last > books.last_tried:
+            books.trials, books.last_tried = [r.run_id for r in trials(requests, batch)], last
         began = answered = time.monotonic()
         while True:
             # The queue comes first: a task that has left it wrote its results before we look.
@@ -51,13 +54,15 @@ class Cluster:
             if alive is not None:
                 self._stop_stragglers(left, execution.deadline)
                 self._reckon(alive, left, execution, batch)
-                if first and self._all_failed(first, wanted):
+                if not patient and self._all_failed(wanted):
+                    if wait:  # a person may try the next few runs, but cron must not
+                        books.last_tried = 0
                     self.cancel()
-                    return
+                    return False
                 self._submit(left, orders, execution, len(alive))
             progress(len(wanted) - len(left), len(wanted))
             if not (left and wait):
-                return
+                return True
             time.sleep(min(max((time.monotonic() - began) / 20, _QUICKEST_POLL), _SLOWEST_POLL))
 
     def alive(self) -> dict[Task, str]:
@@ -86,9 +91,12 @@ class Cluster:
         finished = self._journal.failures()
         return {stamp: request for stamp, request in wanted.items() if stamp not in finished}
 
-    def _all_failed(self, first: list[str], wanted: Collection[str]) -> bool:
-        failed = self._journal.failures()
-        return all(map(failed.get, first)) and all(failed.get(stamp, True) for stamp in wanted)
+    def _all_failed(self, wanted: dict[str, Request]) -> bool:
+        """A trial run that is no longer asked for was stored, and as a failure: none is good."""
+        failed, first = self._journal.failures(), set(self._ledger.contents.trials)
+        return bool(first) and all(
+            failed.get(stamp, request.run_id not in first) for stamp, request in wanted.items()
+        )
 
     def _stop_stragglers(self, left: dict[str, Request], deadline: float | None) -> None:
         if deadline is None:

@@ -34,6 +34,8 @@ class Contents(BaseModel):
     jobs: dict[str, dict[int, Entry]] = Field(default_factory=dict)
     losses: dict[str, int] = Field(default_factory=dict)  # by stamp
     first_submitted: dict[str, float] = Field(default_factory=dict)
+    trials: list[int] = Field(default_factory=list)  # the runs whose failure condemns the rest
+    last_tried: int = 0  # the last run of the wave that they stand for
 
 
 class Ledger:

@@ -102,8 +102,8 @@ def run_here(
     jobs: int,
     progress: Callable[[int], None],
     patient: bool,
-) -> None:
-    """Every finished run is written before this returns or raises, and no child is left."""
+) -> bool:
+    """False if it gave up. Every finished run is written before it ends, and no child is left."""
     settings, children = inputs.settings, Children()
     first = [] if patient else trials(requests, settings.batch or 1)
     work = _Work(requests, first, writer, children)
@@ -135,3 +135,4 @@ def run_here(
         for each in lanes:
             each.result()
     progress(work.done)
+    return work.done == len(requests)

@@ -54,10 +54,11 @@ class Simulation:
         wait: bool,
         progress: Callable[[int, int], None],
         patient: bool,
-    ) -> None:
+    ) -> bool:
         """See to it that each request has a durable result, or is being worked on.
 
         Unless `patient`, this gives up once the first `local.TRIALS` points have all failed.
+        Only then does it return False.
         """
         execution = self._execution.model_copy(update={"jobs": jobs or self._execution.jobs})
         with self._on_disk():
@@ -68,8 +69,10 @@ class Simulation:
             flags = [failed.get(self._journal.stamp(r)) if failed else None for r in requests]
             left = [request for request, flag in zip(requests, flags, strict=True) if flag is None]
             progress(before := len(requests) - len(left), len(requests))
-            if left and execution.scheduler == "local":
-                run_here(
+            if not left:
+                return True
+            if execution.scheduler == "local":
+                return run_here(
                     self._inputs,
                     self._judge,
                     left,
@@ -78,18 +81,17 @@ class Simulation:
                     progress=lambda done: progress(before + done, len(requests)),
                     patient=patient or False in flags,
                 )
-            elif left:
-                orders = Orders(
-                    settings=self._settings,
-                    readings=dict(self._readings),
-                    config_dir=self._config_dir,
-                    root=self._folder,
-                    study_id=self._study_id,
-                    files=fingerprint(self._settings, self._config_dir, self._folder),
-                )
-                self._cluster(ledger, execution).advance(
-                    requests, orders, execution, wait=wait, progress=progress, patient=patient
-                )
+            orders = Orders(
+                settings=self._settings,
+                readings=dict(self._readings),
+                config_dir=self._config_dir,
+                root=self._folder,
+                study_id=self._study_id,
+                files=fingerprint(self._settings, self._config_dir, self._folder),
+            )
+            return self._cluster(ledger, execution).advance(
+                requests, orders, execution, wait=wait, progress=progress, patient=patient
+            )
 
     def collect(self, requests: Sequence[Request]) -> list[Result]:
         """The results that exist so far."""
