@@ -52,6 +52,7 @@ class Ledger:
     def save(self) -> None:
         data = self.contents.model_dump_json(exclude_defaults=True).encode()
         if data != self._saved:
+            self.folder.mkdir(parents=True, exist_ok=True)
             write_atomically(self._file, data)
             self._saved = data
 
