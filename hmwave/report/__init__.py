@@ -1,0 +1,1 @@
+"""The report: sections of words, tables and figures, and the files that they are written to."""
