@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from hmwave.config.document import Document, Key, Problem
 from hmwave.config.observations import expand_outputs
-from hmwave.config.schema import Config
+from hmwave.config.schema import FIELD, Config, FieldOutput
 from hmwave.errors import suggestion
 from hmwave.expressions import Expression
 from hmwave.simulator.settings import SimulatorSettings
@@ -156,4 +156,5 @@ def _keys_at(location: Key) -> list[str]:
         user_named = field is not None and "dict[" in str(field.annotation)
         if field is not None:
             model = next(_models(field.annotation), model)
+        model = FieldOutput if part == FIELD else model
     return [field.alias or name for name, field in model.model_fields.items()]

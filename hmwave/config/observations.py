@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, ValidationError
 
+from hmwave.config.field_files import is_field, with_files
 from hmwave.errors import InputError, suggestion
 from hmwave.expressions import truth
 from hmwave.settings import OneOrMore, Section
@@ -51,7 +52,10 @@ def expand_outputs(
     places = {key: "the config" for key, entry in outputs.items() if not _is_rule(entry)}
     for key, entry in outputs.items():
         if not _is_rule(entry):
-            expanded[key] = key, entry
+            try:
+                expanded[key] = key, with_files(key, entry, folder) if is_field(entry) else entry
+            except (InputError, ValueError) as error:
+                faults[key], expanded[key] = str(error), (key, {})
             continue
         try:
             for name, target, place in _targets(key, entry, folder):

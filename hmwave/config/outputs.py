@@ -26,6 +26,14 @@ def absolute(spread: float | str | None, reference: float) -> float:
     return abs(reference) * float(spread[:-1]) / 100 if isinstance(spread, str) else spread or 0.0
 
 
+def check_range(ends: tuple[float | None, float | None]) -> None:
+    low, high = ends
+    if low is None and high is None:
+        raise ValueError("the range is open on both sides; write {} to leave it unmatched")
+    if low is not None and high is not None and low >= high:
+        raise ValueError(f"the lower bound {low:g} is not below the upper bound {high:g}")
+
+
 class Output(Reading):
     """With neither `observed` nor `range`, an output is emulated but not matched."""
 
@@ -42,18 +50,16 @@ class Output(Reading):
     def _may_be_blank(cls, given: Any) -> Any:
         if isinstance(given, list | str):
             raise ValueError("expected {observed: VALUE, sd: SD}, {range: [LOW, HIGH]} or {}")
+        if isinstance(given, dict) and isinstance(given.get("observed"), list):
+            raise ValueError("a list of observations needs `coordinates`, such as {day: [1, 2, 3]}")
         return given or {}
 
     @model_validator(mode="after")
     def _one_sound_target(self) -> Self:
         if self.range is not None:
-            low, high = self.range
             if self.observed is not None or self.sd is not None:
                 raise ValueError("give either `observed` with `sd`, or `range`, not both")
-            if low is None and high is None:
-                raise ValueError("the range is open on both sides; write {} to leave it unmatched")
-            if low is not None and high is not None and low >= high:
-                raise ValueError(f"the lower bound {low:g} is not below the upper bound {high:g}")
+            check_range(self.range)
         elif self.observed is None:
             if self.sd is not None or self.discrepancy is not None:
                 raise ValueError("`observed` is missing")

@@ -1,18 +1,23 @@
 """The whole config, and what follows from it."""
 
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, field_validator
 from scipy import special
 
+from hmwave.config.field_files import is_field
+from hmwave.config.fields import FieldOutput
 from hmwave.config.outputs import Output
 from hmwave.config.parameters import Parameter
 from hmwave.criteria.settings import CriterionSettings
 from hmwave.design.settings import Waves
 from hmwave.emulators.settings import EmulatorSettings
 from hmwave.expressions import Expression
+from hmwave.fields import Field as Gridded
+from hmwave.fields import cell_names
 from hmwave.settings import Count, OneOrMore, Positive, Section
 from hmwave.simulator.settings import ExecutionSettings, SimulatorSettings
 from hmwave.space import Space
@@ -20,10 +25,20 @@ from hmwave.targets import Targets
 
 MOST_PARAMETERS = 200
 MOST_OUTPUTS = 20_000
+FIELD = "<field>"  # stands in the location of an error within a field
 COVERAGE = 0.95  # of the true parameters, under the automatic cutoff
 
 Cutoff = Annotated[Positive | None, BeforeValidator(lambda v: None if v == "auto" else v)]
 Constraint = Annotated[str, AfterValidator(lambda text: Expression(text).text)]
+
+
+def _form(entry: Any) -> str:
+    return FIELD if is_field(entry) or isinstance(entry, FieldOutput) else "<scalar>"
+
+
+AnyOutput = Annotated[
+    Annotated[Output, Tag("<scalar>")] | Annotated[FieldOutput, Tag(FIELD)], Discriminator(_form)
+]
 
 
 class Thresholds(Section):
@@ -52,7 +67,7 @@ class Config(Section):
     """Leave out when all runs come from `import`."""
     parameters: Annotated[dict[str, Parameter], Field(min_length=1, max_length=MOST_PARAMETERS)]
     constraints: Annotated[list[Constraint], OneOrMore] = []
-    outputs: Annotated[dict[str, Output], Field(min_length=1, max_length=MOST_OUTPUTS)]
+    outputs: Annotated[dict[str, AnyOutput], Field(min_length=1, max_length=MOST_OUTPUTS)]
     thresholds: Thresholds = Field(default_factory=Thresholds)
     criterion: CriterionSettings = Field(default_factory=CriterionSettings)
     emulator: EmulatorSettings = Field(default_factory=EmulatorSettings)
@@ -80,7 +95,29 @@ class Config(Section):
     @cached_property
     def columns(self) -> list[str]:
         """The name of each column of `Runs.outputs`."""
-        return list(self.outputs)
+        axes = {field.name: field.axes for field in self.fields}
+        return [cell for name in self.outputs for cell in cell_names(name, axes.get(name, ()))]
+
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        """The columns of each output: one for a scalar, and one for each cell of a field."""
+        sizes = [o.size if isinstance(o, FieldOutput) else 1 for o in self.outputs.values()]
+        edges = pairwise(accumulate(sizes, initial=0))
+        return {name: slice(*ends) for name, ends in zip(self.outputs, edges, strict=True)}
+
+    @cached_property
+    def owners(self) -> list[str]:
+        """The output that each column belongs to."""
+        return [name for name, span in self.spans.items() for _ in range(span.start, span.stop)]
+
+    @cached_property
+    def fields(self) -> tuple[Gridded, ...]:
+        """The outputs that have coordinates; see `hmwave.fields.Field`."""
+        return tuple(
+            output.field(name, self.spans[name].start, self.emulator.fields)
+            for name, output in self.outputs.items()
+            if isinstance(output, FieldOutput)
+        )
 
     @property
     def wave_size(self) -> int:
@@ -92,16 +129,20 @@ class Config(Section):
 
     def targets(self, wave: int) -> Targets:
         schedule, rank = self.thresholds.implausibility, self.thresholds.rank
-        observed = sum(output.observed is not None for output in self.outputs.values())
-        cutoff = schedule[min(wave, len(schedule)) - 1] or automatic_cutoff(observed, rank)
-        centre, below, above = np.array([o.target(cutoff) for o in self.outputs.values()]).T
+        observed = sum(isinstance(output.observed, float) for output in self.outputs.values())
+        observed += sum(len(field.seen) for field in self.fields)
+        automatic = automatic_cutoff(observed, rank, any(f.correlated for f in self.fields))
+        cutoff = schedule[min(wave, len(schedule)) - 1] or automatic
+        centre, below, above = np.column_stack([o.target(cutoff) for o in self.outputs.values()])
         return Targets(centre, below, above, cutoff, rank)
 
 
-def automatic_cutoff(observations: int, rank: int) -> float:
-    """3, or as much more as lets the truth pass when the observations' errors are independent."""
+def automatic_cutoff(observations: int, rank: int, correlated: bool = False) -> float:
+    """3, or as much more as lets the truth pass."""
     if observations < rank:
         return 3.0
     # The rank-th smallest of n uniform p-values has a beta distribution.
     tail = special.betaincinv(rank, observations - rank + 1, 1 - COVERAGE)
+    if correlated and rank > 1:  # misses then come together, and only Markov's bound holds
+        tail = (1 - COVERAGE) * rank / observations
     return max(3.0, float(np.ceil(-100 * special.ndtri(tail / 2)) / 100))

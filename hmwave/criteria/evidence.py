@@ -9,6 +9,7 @@ from hmwave.arrays import Array
 from hmwave.criteria.base import Fit
 from hmwave.criteria.settings import CriterionSettings
 from hmwave.emulators.settings import EmulatorSettings
+from hmwave.fields import Field
 from hmwave.targets import Targets
 
 
@@ -28,3 +29,4 @@ class Evidence:
     emulator: EmulatorSettings
     criterion: CriterionSettings
     rng: np.random.Generator
+    fields: tuple[Field, ...] = ()  # the outputs that have coordinates

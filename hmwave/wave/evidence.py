@@ -21,5 +21,5 @@ def evidence_for(study: Study, number: int, runs: Runs) -> Evidence:
         space.features(runs.parameters), runs.outputs,
         (runs.status == FAILED) | (lacking & (runs.message != "")), runs.wave == number,
         config.columns, targets, prior, focus, before.fit if before else None,
-        config.emulator, config.criterion, rng,
+        config.emulator, config.criterion, rng, config.fields,
     )  # fmt: skip

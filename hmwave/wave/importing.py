@@ -70,7 +70,7 @@ def _read_outputs(study: Study, table: Table) -> tuple[Array, Array]:
     outputs = np.full((len(table), len(config.columns)), np.nan)
     for column, name in enumerate(config.columns):
         if name in present:
-            outputs[:, column] = screen(config.outputs, name, table.numbers(name))
+            outputs[:, column] = screen(config.outputs, config.owners[column], table.numbers(name))
     said = np.array(table.text("status") if "status" in present else [""] * len(table))
     outputs[said == "failed"] = np.nan
     blank = np.isnan(outputs).all(axis=1)

@@ -35,8 +35,14 @@ def requests_for(config: Config, runs: Runs) -> list[Request]:
 
 
 def output_rows(config: Config, results: Sequence[Result]) -> Array:
-    rows = [[r.outputs.get(name, np.nan) for name in config.columns] for r in results]
-    return np.array(rows, dtype=float).reshape(len(results), len(config.columns))
+    rows = np.full((len(results), len(config.columns)), np.nan)
+    for name, span in config.spans.items():
+        if config.outputs[name].coordinates:
+            for row, result in zip(rows, results, strict=True):
+                row[span] = result.outputs.get(name, np.nan)
+        else:
+            rows[:, span.start] = [result.outputs.get(name, np.nan) for result in results]
+    return rows
 
 
 def with_results(config: Config, runs: Runs, results: Sequence[Result]) -> Runs:

@@ -14,6 +14,7 @@ from hmwave.expressions import numeric
 from hmwave.simulator.readers.selection import is_code, one, select
 from hmwave.simulator.readers.settings import Reading
 from hmwave.simulator.readers.sources import Sources
+from hmwave.simulator.readers.whole import read_whole
 
 # Besides our own, these are what json, h5py and netCDF4 raise for a damaged file.
 _UNREADABLE = (InputError, ValueError, OSError, RuntimeError, OverflowError, TypeError)
@@ -35,6 +36,10 @@ def read_outputs(
         sources = Sources(folder, returned, stack)
         for name, reading in readings.items():
             try:
+                if reading.coordinates:
+                    whole = read_whole(name, reading, sources, parameters, len(readings) == 1)
+                    values[name] = _some_believed(screen(readings, name, whole))
+                    continue
                 if reading.read:
                     value = one(select(name, reading.read, sources, parameters, reading.missing))
                 else:
@@ -74,6 +79,12 @@ def _by_name(name: str, sources: Sources, alone: bool) -> float:
 def _limits(reading: Reading) -> tuple[float, float]:
     low, high = reading.valid or (None, None)
     return -math.inf if low is None else low, math.inf if high is None else high
+
+
+def _some_believed(values: Array) -> Array:
+    if np.isnan(values).all():
+        raise ValueError("every value is missing, or outside the valid range")
+    return values
 
 
 def _believed(value: float, reading: Reading) -> float:

@@ -24,6 +24,19 @@ def select(
     outer: Read | None = None,
 ) -> Array:
     """The numbers that `read` gives: one if its formula reduces, else one for each row kept."""
+    return select_rows(name, read, sources, parameters, missing, outer)[0]
+
+
+def select_rows(
+    name: str,
+    read: Read,
+    sources: Sources,
+    parameters: Mapping[str, Value],
+    missing: Sequence[float] = (),
+    outer: Read | None = None,
+    keys: Sequence[str] = (),
+) -> tuple[Array, dict[str, Array], dict[str, int]]:
+    """As `select`, with the variables `keys` on the same rows, and the length of each axis."""
     origin = outer if outer and not any(read.origin) else read
     if outer and not origin.file:
         origin = origin.model_copy(update={"file": outer.file})
@@ -36,7 +49,7 @@ def select(
         result = select(key, inner, sources, parameters, missing, origin)
         variables[key] = variable(result.squeeze())
     total = ""
-    if wanted := sorted({*used, *(where.names if where else ())} - variables.keys()):
+    if wanted := sorted({*used, *keys, *(where.names if where else ())} - variables.keys()):
         source = sources.open(origin)
         # A column that only picks rows, such as a depth, may well hold a true 0.
         codes = {key: [code for code in missing if code or key in used] for key in wanted}
@@ -54,7 +67,7 @@ def select(
         result = np.asarray(numeric(value.evaluate(rows) if value else rows[own]), dtype=float)
         if result.size == 1 and np.isnan(result).all():
             _refuse_gaps(rows)
-        return result
+        return result, {key: _kept(columns[key], kept) for key in keys}, _lengths(variables)
     except ValueError as error:
         # A table can say on which line the cell is, and why it is not a number.
         cell = str(error).removesuffix(" is not a number")

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from hmwave.settings import OneOrMore, Section
+from hmwave.simulator.readers.axes import Coordinate
 from hmwave.simulator.readers.functions import formula
 
 Format = Literal["table", "json", "netcdf", "hdf5", "text"]
@@ -115,6 +116,8 @@ class Reading(Section):
     """[low, high]: a value outside counts as missing. null leaves a side open."""
     missing: Annotated[list[float], OneOrMore] = Field(default_factory=list)
     """Codes that stand for no value, such as -999."""
+    coordinates: dict[str, Coordinate] = Field(default_factory=dict)
+    """Makes the output a series or a field: the axes of its grid, the last varying fastest."""
 
     def source(self, name: str) -> str:
         """A few words on where the output `name` comes from."""
