@@ -1,0 +1,129 @@
+"""From a uniform sample of the region to converged draws of the posterior.
+
+Tempering carries the sample to the posterior, so that each mode starts with its weight. Markov
+chains set out from there, and run until they have many times forgotten where they began.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hmwave.arrays import Array
+from hmwave.errors import HmwaveError
+from hmwave.inference.convergence import (
+    effective_size,
+    normal_ranks,
+    resampled,
+    rhat,
+    weighted_size,
+)
+from hmwave.inference.mixture import Proposal, fit_proposal
+from hmwave.inference.walking import Density, Walk, Walkers
+
+CHAINS = 500
+SURVIVAL = 0.4  # the effective share of the sample that a rise in heat leaves
+MEMORY = 0.4  # moves at one heat go on until walkers keep only so much of their past ...
+MOST_MOVES = 30  # ... or for this long
+MOST_HEATS = 200
+FIRST_STEPS = 12
+MOST_RECORDS = 64  # of each chain in a round, unless more draws are wanted
+CHAIN_ESS = 5  # effective draws that each chain must give, on average
+MOST_RHAT = 1.01
+
+
+@dataclass(frozen=True)
+class Chains:
+    unit: Array  # (chains, records, dimensions)
+    ess: Array  # for each dimension, like the next
+    rhat: Array
+    evaluations: int
+    proposal: Proposal
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.ess.min() >= CHAIN_ESS * CHAINS and self.rhat.max() <= MOST_RHAT)
+
+    def draws(self, count: int) -> Array:
+        """Evenly spaced, chain after chain."""
+        unit = self.unit.reshape(-1, self.unit.shape[2])
+        return unit[((np.arange(count) + 0.999) * len(unit) / count).astype(int)]
+
+
+def sample(
+    density: Density, start: Array, count: int, cap: int, rng: np.random.Generator
+) -> Chains:
+    """Until every dimension has `count` effective draws, or `cap` evaluations are spent."""
+    walk = Walk(density, rng, evaluations=len(start))
+    walkers, proposal = _tempered(walk, Walkers.at(start, density), cap // 2)
+    walkers = walkers[np.arange(CHAINS) * len(walkers) // CHAINS]
+    wanted, steps = max(count, CHAIN_ESS * CHAINS), FIRST_STEPS
+    records = max(MOST_RECORDS, 4 * wanted // CHAINS)
+    while True:  # warm up: these draws only shape the proposals
+        walkers, trace = _run(walk, walkers, proposal, steps, -(-steps // MOST_RECORDS), tune=True)
+        found = _diagnosed(trace, walk, proposal)
+        if found.ess.min() >= 2 * CHAINS or walk.evaluations + 4 * steps * CHAINS > cap:
+            break
+        points = trace[:, :: trace.shape[1] // 4].reshape(-1, trace.shape[2])
+        proposal, steps = fit_proposal(points, np.ones(len(points)), rng), 2 * steps
+    needed = int(1.3 * steps * wanted / found.ess.min())
+    thin, trace = max(min(needed, cap // CHAINS) // records, 1), trace[:, :0]
+    while True:
+        steps = max(min(needed, (cap - walk.evaluations) // CHAINS), FIRST_STEPS // 3 * thin)
+        walkers, more = _run(walk, walkers, proposal, steps, thin)
+        trace = np.hstack([trace, more])
+        found = _diagnosed(trace, walk, proposal)
+        if (found.converged and found.ess.min() >= wanted) or walk.evaluations + CHAINS > cap:
+            return found
+        needed = int(trace.shape[1] * thin * np.clip(1.2 * wanted / found.ess.min() - 1, 0.25, 2))
+        if trace.shape[1] > 2 * records:
+            trace, thin = trace[:, 1::2], 2 * thin
+
+
+def _run(
+    walk: Walk, walkers: Walkers, proposal: Proposal, steps: int, thin: int, tune: bool = False
+) -> tuple[Walkers, Array]:
+    trace = []
+    for step in range(1, steps + 1):
+        walkers, _ = walk.step(walkers, proposal, tune=tune)
+        if step % thin == 0:
+            trace.append(walkers.unit)
+    return walkers, np.stack(trace, axis=1)
+
+
+def _diagnosed(trace: Array, walk: Walk, proposal: Proposal) -> Chains:
+    return Chains(
+        trace, effective_size(normal_ranks(trace)), rhat(trace), walk.evaluations, proposal
+    )
+
+
+def _tempered(walk: Walk, walkers: Walkers, cap: int) -> tuple[Walkers, Proposal]:
+    """Sequential Monte Carlo under likelihood^heat, as the heat rises from 0 to 1."""
+    count, heat = len(walkers), 0.0
+    walkers = walkers[np.isfinite(walkers.logs)]
+    if len(walkers) < 2:
+        raise HmwaveError("the likelihood is zero throughout the region's sample")
+    for stage in range(1, MOST_HEATS + 1):
+        gaps = walkers.logs - walkers.logs.max()
+        rise = 1 - heat if stage == MOST_HEATS else _rise(gaps, 1 - heat)
+        last, heat, weights = rise == 1 - heat, heat + rise, np.exp(rise * gaps)
+        proposal = fit_proposal(walkers.unit, weights + 1e-9, walk.rng)
+        walkers, past = walkers[resampled(weights, count, walk.rng)], np.ones(count)
+        for _ in range(MOST_MOVES if walk.evaluations < cap else 1):
+            walkers, kept = walk.step(walkers, proposal, heat, tune=True)
+            if (past := past * kept).mean() < MEMORY:
+                break
+        if last:
+            break
+    return walkers, fit_proposal(walkers.unit, np.ones(count), walk.rng)
+
+
+def _rise(gaps: Array, most: float) -> float:
+    """The largest rise in heat that leaves enough of the sample, by bisection of its logarithm."""
+    low, high = -700.0, 0.0
+    if weighted_size(np.exp(most * gaps)) >= SURVIVAL * len(gaps):
+        return most
+    for _ in range(20):
+        middle = (low + high) / 2
+        enough = weighted_size(np.exp(most * np.exp(middle) * gaps)) >= SURVIVAL * len(gaps)
+        low, high = (middle, high) if enough else (low, middle)
+    return most * float(np.exp(low))
