@@ -26,6 +26,10 @@ class TryLater(HmwaveError):
     status = 75
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def listing(names: Iterable[object], most: int = 8) -> str:
     """Names joined by commas, cut short when there are many."""
     words = [str(name) for name in names]

@@ -4,11 +4,12 @@ A tree is a dict of arrays, text, numbers and further trees. h5py builds the new
 because it hides a full disk; Python then writes, syncs and renames it.
 """
 
+import errno
 import io
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -20,13 +21,16 @@ from hmwave.errors import HmwaveError, InputError, TryLater
 
 FORMAT = 1
 Tree = dict[str, Any]
+NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)  # from some Lustre and NFS mounts
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[h5py.File]:
     """The run file, for reading. It takes no lock: a writer never touches this copy."""
     if not path.is_file():
-        raise InputError(f"{path}: no such run file; `hmwave init CONFIG` creates one")
+        meant = Path(f"{path}.h5")
+        hint = f"did you mean {meant}?" if meant.is_file() else "`hmwave init CONFIG` creates one"
+        raise InputError(f"{path}: no such run file; {hint}")
     if path.suffix in (".yaml", ".yml"):
         raise InputError(f"{path} is a config; give its run file, {path.with_suffix('.h5')}")
     try:
@@ -37,6 +41,8 @@ def opened(path: Path) -> Iterator[h5py.File]:
             if version > FORMAT:
                 raise InputError(f"{path}: run file format {version} needs a newer hmwave")
             yield file
+    except PermissionError as error:
+        raise InputError(f"{path}: no permission to read it") from error
     except (OSError, KeyError, RuntimeError, UnicodeError) as error:
         raise InputError(f"{path}: not a run file, or a damaged one: {error}") from error
 
@@ -103,17 +109,20 @@ def replace_file(path: Path, content: bytes | memoryview) -> None:
         if path.exists():
             shutil.copymode(path, draft)
         draft.replace(path)
+    except OSError as error:
+        raise HmwaveError(
+            f"cannot write {path}: {error.strerror}. Nothing is lost; "
+            "mend that and give the same command again."
+        ) from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+    with suppress(OSError):  # not every file system can sync a folder
         folder = os.open(path.parent, os.O_RDONLY)
         try:
             os.fsync(folder)
         finally:
             os.close(folder)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise HmwaveError(
-            f"cannot write {path}: {error.strerror}. Nothing is lost; "
-            "mend that and give the same command again."
-        ) from error
 
 
 @contextmanager
@@ -121,12 +130,24 @@ def locked(path: Path) -> Iterator[None]:
     """Sole right to change the run file. The system drops it when its process dies."""
     import filelock  # reading commands are spared its 50 ms
 
-    lock = filelock.FileLock(f"{path.resolve()}.lock", timeout=0)
+    name, remedy = f"{path.resolve()}.lock", ""
+    lock: filelock.BaseFileLock = filelock.FileLock(name, timeout=0, fallback_to_soft=False)
     try:
-        lock.acquire()
+        try:
+            lock.acquire()
+        except OSError as error:
+            if error.errno not in NO_LOCKS:
+                raise
+            # A marker file instead. Only its own machine can tell that its owner has died.
+            lock = filelock.SoftFileLock(f"{name}.held", timeout=0)
+            remedy = f", or if none is running on any machine, delete {lock.lock_file}"
+            with suppress(filelock.Timeout):
+                lock.acquire()  # the first try may only clear a dead owner's marker
+            if not lock.is_locked:
+                lock.acquire()
     except filelock.Timeout as error:
-        raise TryLater(f"another hmwave is working on {path}; try again later") from error
-    except (OSError, NotImplementedError) as error:
+        raise TryLater(f"another hmwave is working on {path}; try again later{remedy}") from error
+    except OSError as error:
         raise HmwaveError(f"cannot lock {lock.lock_file}; nothing is changed: {error}") from error
     try:
         yield

@@ -1,9 +1,10 @@
 """A wave's figures, and how they read in words. `status` imports this, so it stays light."""
 
+import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any, TypedDict
 
-from hmwave.errors import listing
+from hmwave.errors import counted, listing
 
 
 class Summary(TypedDict):
@@ -30,7 +31,7 @@ def share(fraction: float) -> str:
 def describe(wave: Summary) -> Iterator[str]:
     """A few sentences on a finished wave."""
     failed = f", {wave['failed']} failed" if wave["failed"] else ""
-    yield f"Wave {wave['wave']}: {wave['runs']} runs, {wave['matches']} matched{failed}."
+    yield f"Wave {wave['wave']}: {counted(wave['runs'], 'run')}, {wave['matches']} matched{failed}."
     if volume := wave["nroy_fraction"]:
         error = wave["nroy_fraction_sd"] / volume
         yield (
@@ -46,7 +47,8 @@ def describe(wave: Summary) -> Iterator[str]:
     if wave["readmitted"] >= 0.005:
         yield f"Readmitted: the previous wave had ruled out {wave['readmitted']:.0%} of it."
     if wave["failing_fraction"]:
-        yield f"Left out only because runs fail there: {share(wave['failing_fraction'])} of the prior."
+        failing = share(wave["failing_fraction"])
+        yield f"Left out only because runs fail there: {failing} of the prior."
     if wave["cutting"]:
         cuts = (f"{name} ({part:.0%})" for name, part in wave["cutting"].items())
         yield f"Outputs that cut most: {listing(cuts, 4)}."
@@ -57,16 +59,20 @@ def describe(wave: Summary) -> Iterator[str]:
 def next_step(status: Mapping[str, Any], run: str) -> str:
     """What to do, for the run file named `run`."""
     state, reason = status["state"], status["reason"]
+    run = shlex.quote(run)
     if state == "waiting" and not status["has_simulator"]:
         step = (
             f"hmwave export {run} --pending -o design.csv; run those; "
-            f"then: hmwave import {run} RESULTS.csv"
+            f"then: hmwave import {run} RESULTS.csv\n"
+            f"Or, to go on without them: hmwave cancel {run} --drop"
         )
     elif state == "empty":
         step = (
             f"edit the config, then: hmwave update {run}; or test this with: hmwave run-wave {run}"
         )
-    elif state in ("converged", "exhausted"):
+    elif state == "exhausted":
+        step = f"hmwave report {run}; or go on, past the budget, with: hmwave run-wave {run}"
+    elif state == "converged":
         step = f"hmwave report {run}"
     else:
         step = f"hmwave run-wave {run}"

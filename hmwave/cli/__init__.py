@@ -1,6 +1,5 @@
 """The `hmwave` command. Each command imports what it needs when it is called."""
 
-import os
 import signal
 import sys
 from typing import Any
@@ -9,6 +8,7 @@ import click
 
 from hmwave import __version__
 from hmwave.cli import changing, inferring, reading, reporting, running, starting
+from hmwave.cli.common import give_up, say
 from hmwave.errors import EmptyRegion, HmwaveError, TryLater
 
 
@@ -18,19 +18,22 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            result = super().invoke(ctx)
+            sys.stdout.flush()  # here, a full disk is still ours to report
+            return result
         except HmwaveError as error:
             plain = isinstance(error, EmptyRegion | TryLater) or "\n" in str(error)
-            click.echo(str(error) if plain else f"Error: {error}", err=True)
+            say(str(error) if plain else f"Error: {error}")
             sys.exit(error.status)
         except KeyboardInterrupt:
-            click.echo("\nStopped. Finished runs are saved; the same command resumes.", err=True)
+            say("\nStopped. Finished runs are saved; the same command resumes.")
             sys.exit(130)
         except BrokenPipeError:  # as with `| head`
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            give_up(sys.stdout)
             sys.exit(0)
         except (OSError, MemoryError) as error:
-            click.echo(f"Error: {error or 'out of memory'}", err=True)
+            say(f"Error: {'out of memory' if isinstance(error, MemoryError) else error}")
+            give_up(sys.stdout)
             sys.exit(1)
 
 
@@ -50,8 +53,13 @@ def cli() -> None:
 for module in (starting, running, reporting, reading, changing, inferring):
     for command in module.COMMANDS:
         cli.add_command(command)
+for command in starting.AIDS:
+    cli.add_command(command)
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is a Ctrl-C
+    # A scheduler's stop and a closed terminal act as Ctrl-C, unless ignored, as under nohup.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
     cli(prog_name="hmwave")

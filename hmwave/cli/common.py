@@ -1,9 +1,11 @@
 """What the commands share."""
 
+import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 import click
 
@@ -16,13 +18,27 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 MOST_DRAWS = 1_000_000
 run_argument = click.argument("run", type=FILE)
 output_option = click.option(
-    "-o", "--output", type=FILE, help="Write here, not to standard output."
+    "-o",
+    "--output",
+    type=FILE,
+    callback=lambda ctx, option, path: None if path == Path("-") else path,
+    help="Write here, not to standard output.",
 )
 wave_option = click.option("--wave", type=int, metavar="K", help="Use wave K, not the last one.")
 
 
 def say(text: str) -> None:
-    click.echo(text, err=True)
+    """A log that cannot be written is no reason to stop the work."""
+    try:
+        click.echo(text, err=True)
+    except OSError:
+        give_up(sys.stderr)
+
+
+def give_up(stream: TextIO) -> None:
+    """Discard what is still to be written, or Python would complain of it on exit."""
+    with suppress(OSError), open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def protect(output: Path | None, *inputs: Path) -> None:

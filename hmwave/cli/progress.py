@@ -1,4 +1,4 @@
-"""Showing a wave's progress: a bar on a terminal, plain lines elsewhere, and a file for `status`."""
+"""A wave's progress: a bar on a terminal, plain lines elsewhere, and a file for `status`."""
 
 import json
 import os

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from hmwave.config.schema import Stop
+from hmwave.config.schema import Config, Stop
 from hmwave.summary import Summary
 
 STALLED_WAVES = 3
@@ -10,17 +10,22 @@ STALLED_SHRINKAGE = 0.85  # of the volume, over those waves together
 MOST_CHANGE = 0.1  # a region that readmits more than this has not settled
 
 
-def verdict(stop: Stop, waves: Sequence[Summary], runs: int) -> tuple[str, str]:
+def verdict(config: Config, waves: Sequence[Summary], runs: int, all_run: bool) -> tuple[str, str]:
     """The state of a study that has no open wave, and why."""
     if not waves:
         return "ready", "no wave has been run"
     if not waves[-1]["nroy_fraction"]:
         return "empty", "no NROY point was found"
-    matches = sum(wave["matches"] for wave in waves)
+    if all_run:
+        return "converged", "every point that was found in the region has been run"
+    # Waves under an earlier cutoff of a schedule answer another question than the user's last.
+    stop, schedule = config.stop, config.thresholds.implausibility
+    counted = waves[max((k + 1 for k, c in enumerate(schedule) if c != schedule[-1]), default=0) :]
     if stop.matches is not None:
+        matches = sum(wave["matches"] for wave in counted)
         if matches >= stop.matches:
             return "converged", f"{matches} runs match, and {stop.matches} were wanted"
-    elif reason := _settled(stop, waves):
+    elif counted and (reason := _settled(stop, waves)):
         return "converged", reason
     if stop.runs is not None and runs >= stop.runs:
         return "exhausted", f"the budget of {stop.runs} runs is spent (stop.runs)"

@@ -13,15 +13,21 @@ from hmwave import __version__, store
 from hmwave.config.schema import Config
 from hmwave.criteria.base import Fit
 from hmwave.criteria.kinds import KINDS
-from hmwave.errors import EmptyRegion, InputError
+from hmwave.errors import EmptyRegion, InputError, TryLater
 from hmwave.region.region import Region
 from hmwave.region.sampling import Cloud
-from hmwave.runs import FAILED, PENDING, SET_ASIDE, Runs
+from hmwave.runs import FAILED, PENDING, SET_ASIDE, STATUS_NAMES, Runs
 from hmwave.study.stopping import verdict
 from hmwave.summary import Summary
 
 STORED = KINDS | {"cloud": Cloud}
 STAGES = ("design", "seeds", "fit", "region", "sample", "inference", "report")
+
+
+def runs_folder(path: Path) -> Path:
+    """Where the simulator's runs happen: one place for each run file, whatever links to it."""
+    path = path.resolve() if path.is_symlink() else path
+    return path.with_name(f"{path.name.removesuffix('.h5')}.runs")
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,7 @@ class Study:
     summaries: list[Summary] = field(default_factory=list)
     judged: int = 0  # waves after this one await judging, or judging again
     goal: tuple[int, int] = (0, 0)  # the N of an unfinished `--waves N`, and its last wave
+    all_run: bool = False  # the last region is a few whole-number points, and each has been run
     _waves: dict[int, Wave] = field(default_factory=dict)
     _unsaved: dict[str, store.Tree | None] = field(default_factory=dict)
 
@@ -54,9 +61,15 @@ class Study:
             own, table = store.read(file["config"]), store.read(file["runs"])
             state, waves = store.read(file["state"]), file.get("waves", ())
             texts = [store.read(waves[f"{k + 1}/summary"]) for k in range(len(waves))]
+        try:
+            config = Config.model_validate(json.loads(own["resolved"]))
+        except ValueError as error:
+            raise InputError(
+                f"{path}: hmwave {__version__} cannot read its config; it may need a newer one"
+            ) from error
         return cls(
             path,
-            Config.model_validate(json.loads(own["resolved"])),
+            config,
             own["text"],
             Path(os.path.relpath(os.path.normpath(path.resolve().parent / own["path"]))),
             json.loads(own["simulator"]),
@@ -65,26 +78,29 @@ class Study:
             [json.loads(text) for text in texts],
             state["judged"],
             (state["goal_count"], state["goal_wave"]),
+            state.get("all_run", False),
         )
 
     def save(self, **groups: store.Tree | None) -> None:
         """Commit the study, and any further top-level groups, in one step."""
-        config = self.config
+        config, source = self.config, self.config_path.parent.resolve() / self.config_path.name
         own = {
             "text": self.text,
             "resolved": config.model_dump_json(exclude_unset=True, by_alias=True),
-            "path": os.path.relpath(self.config_path.absolute(), self.path.resolve().parent),
+            "path": os.path.relpath(source, self.path.resolve().parent),
             "simulator": json.dumps(self.fingerprint),
             "identity": self.identity,
         }
         table = {f.name: getattr(self.runs, f.name) for f in fields(Runs)}
         table["parameter_names"] = np.array(config.space.names)
         table["output_names"] = np.array(config.columns)
+        table["status_names"] = np.array(STATUS_NAMES)
         state = {
             "status": json.dumps(self.status()),
             "judged": self.judged,
             "goal_count": self.goal[0],
             "goal_wave": self.goal[1],
+            "all_run": self.all_run,
         }
         changes = {"config": own, "runs": table, "state": state} | self._unsaved | groups
         store.commit(self.path, changes)
@@ -92,8 +108,7 @@ class Study:
 
     @property
     def folder(self) -> Path:
-        """Where the simulator's runs happen."""
-        return self.path.with_suffix(".runs")
+        return runs_folder(self.path)
 
     @property
     def last_wave(self) -> int:
@@ -116,6 +131,9 @@ class Study:
         number = self.finished(number)
         if number not in self._waves:
             with store.opened(self.path) as file:
+                stored = file.get(f"waves/{number}/summary")
+                if not stored or json.dumps(self.summaries[number - 1]) != store.read(stored):
+                    raise TryLater(f"{self.path} changed while it was being read; try again")
                 trees = (store.read(file[f"waves/{number}/{part}"]) for part in ("fit", "cloud"))
                 fit, cloud = (store.from_tree(tree, STORED) for tree in trees)
             self._waves[number] = Wave(self.summaries[number - 1], fit, cloud)
@@ -138,7 +156,7 @@ class Study:
 
     def put_wave(self, number: int, wave: Wave) -> None:
         self.summaries[number - 1 : number] = [wave.summary]
-        self._waves[number], self.judged = wave, number
+        self._waves[number], self.judged, self.all_run = wave, number, False
         self._unsaved["inference"] = None  # it came from emulators that are now out of date
         self._unsaved[f"waves/{number}"] = {
             "summary": json.dumps(wave.summary),
@@ -151,7 +169,7 @@ class Study:
             self._unsaved |= {f"waves/{later}": None, "inference": None}
             self._waves.pop(later, None)
         del self.summaries[number:]
-        self.judged = min(self.judged, number)
+        self.judged, self.all_run = min(self.judged, number), False
 
     def status(self) -> dict[str, Any]:
         runs, spent = self.runs, int(self.runs.finished.sum())
@@ -161,7 +179,7 @@ class Study:
         elif self.last_wave > self.judged:
             state, reason = "ready", f"wave {self.judged + 1} has its runs, and awaits judging"
         else:
-            state, reason = verdict(self.config.stop, self.summaries, spent)
+            state, reason = verdict(self.config, self.summaries, spent, self.all_run)
         return {
             "state": state,
             "reason": reason,

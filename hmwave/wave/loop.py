@@ -52,7 +52,8 @@ def advance(study: Study, orders: Orders, listener: Listener) -> bool:
         listener.stage(study.judged + 1, "designing")
         plan(study, orders.runs)
         if study.last_wave == study.judged:
-            listener.stage(study.judged + 1, "not needed: every point of the region has been run")
+            study.all_run, study.goal = True, (0, 0)
+            study.save()
             return False
         study.save()
     if orders.stop_after == "design":
@@ -74,6 +75,8 @@ def judge_waves(study: Study, last: int, listener: Listener) -> None:
     for number in range(first, last + 1):
         listener.stage(number, "fitting emulators and sampling the region")
         study.put_wave(number, judge(study, number))
+    if study.status()["state"] == "empty":
+        study.goal = (0, 0)  # `--waves N` ends here, and the next one starts its count afresh
     study.save()
     if first <= last:
         listener.judged(study.summaries[last - 1])

@@ -1,7 +1,7 @@
 """Starting a study, and noticing when its config or simulator has changed since."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -11,16 +11,18 @@ from hmwave.config.loader import load_config
 from hmwave.config.schema import Config
 from hmwave.errors import InputError, listing
 from hmwave.runs import Runs
-from hmwave.study import Study
+from hmwave.study import Study, runs_folder
 from hmwave.wave.simulating import simulation
 
 MOST_DIFF_LINES = 40
 
 
-def fingerprint_of(config: Config, config_path: Path, run: Path) -> dict[str, str]:
+def fingerprint_of(
+    config: Config, config_path: Path, run: Path, stored: Mapping[str, str] | None = None
+) -> dict[str, str]:
     if not config.simulator:
         return {}
-    return simulation(config, config_path, run.with_suffix(".runs"), "").fingerprint()
+    return simulation(config, config_path, runs_folder(run), "").fingerprint(stored)
 
 
 def create(config_path: Path, path: Path | None) -> Study:
@@ -28,6 +30,8 @@ def create(config_path: Path, path: Path | None) -> Study:
     path = path or config_path.with_suffix(".h5")
     if path.suffix in (".yaml", ".yml", ".runs", ".html"):
         raise InputError(f"{path}: give the run file another suffix, such as .h5")
+    if not path.parent.is_dir():
+        raise InputError(f"{path}: there is no folder {path.parent}")
     config.space.draw(100, np.random.default_rng(0))  # refuses constraints that nothing obeys
     none = np.empty(0, dtype=np.int64)
     runs = Runs.pending(np.empty((0, config.space.size)), none, 1, 1, len(config.columns))
@@ -56,13 +60,15 @@ def require_unchanged(study: Study) -> None:
     if config.model_dump(exclude={"execution"}) != study.config.model_dump(exclude={"execution"}):
         lines += _diff(str(study.config_path), study.text, text) or ["An observation file changed."]
     else:
-        lines += file_changes(study, fingerprint_of(config, study.config_path, study.path))
+        now = fingerprint_of(config, study.config_path, study.path, study.fingerprint)
+        lines += file_changes(study, now)
     if lines:
         raise InputError(
             "\n".join([f"The study differs from the one stored in {study.path}:", *lines])
             + f"\nUndo that, or adopt it with: hmwave update {study.path}"
         )
-    study.config, study.text = config, text
+    # Not the whole config: its entries may be in another order than the stored columns.
+    study.config, study.text = study.config.model_copy(update={"execution": config.execution}), text
 
 
 def file_changes(study: Study, fingerprint: dict[str, str]) -> Iterator[str]:
