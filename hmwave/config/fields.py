@@ -15,6 +15,7 @@ from hmwave.errors import suggestion
 from hmwave.settings import Positive, Section
 from hmwave.simulator.readers import Reading
 from hmwave.simulator.readers.axes import MOST_CELLS, shape_of
+from hmwave.tables import to_number
 
 MOST_CORRELATED = 5000  # observations of one field whose errors are correlated
 
@@ -28,6 +29,15 @@ def _flat(given: Any) -> Any:
     if not any(isinstance(item, list) for item in given):
         return given
     return [leaf for item in given for leaf in _flat(item)]
+
+
+def _scatter(observed: Any) -> float:
+    """The observations' sd: a model that is further out than this explains none of them."""
+    values = np.array([to_number(str(value)) for value in _flat(observed)], dtype=float)
+    values = values[np.isfinite(values)]
+    if len(values) < 3 or not np.ptp(values):
+        raise ValueError("the discrepancy needs an `sd`, or 3 observations that differ")
+    return float(values.std(ddof=1))
 
 
 def pack(matrix: Array) -> str:
@@ -56,6 +66,9 @@ class Errors(Section):
     """Instead of `length`: a file with a matrix of correlations."""
     packed: str | None = None
     """The correlations that hmwave read from either file."""
+    learn: bool = False
+    """For a discrepancy: `calibrate` learns it. `sd` is then the most that it may be, by default
+    the observations' own spread, and `length` is a guess."""
 
     @model_validator(mode="before")
     @classmethod
@@ -66,7 +79,9 @@ class Errors(Section):
     def _one_kind_of_correlation(self) -> Self:
         if self.packed and self.length:
             raise ValueError("give `length` or a matrix, not both")
-        if "kernel" in self.model_fields_set and not self.length:
+        if self.packed and self.learn:
+            raise ValueError("give `learn` or a matrix, not both")
+        if "kernel" in self.model_fields_set and not (self.length or self.learn):
             raise ValueError("a kernel needs a `length`")
         return self
 
@@ -122,6 +137,9 @@ class FieldOutput(Reading):
             lone = isinstance(errors, dict) and isinstance(errors.get("length"), str | int | float)
             if lone and isinstance(axes, dict):
                 given[key] = errors | {"length": dict.fromkeys(axes, errors["length"])}
+        learned = given.get("discrepancy")
+        if isinstance(learned, dict) and "learn" in learned and "sd" not in learned:
+            given["discrepancy"] = learned | {"sd": _scatter(given.get("observed"))}
         return given
 
     @model_validator(mode="after")
@@ -147,12 +165,14 @@ class FieldOutput(Reading):
         return self
 
     def _check_target(self) -> None:
+        if self.sd and self.sd.learn:
+            raise ValueError("`learn` belongs under `discrepancy`")
         if self.range is not None:
             if self.observed is not None or self.sd or self.discrepancy:
                 raise ValueError("give either `observed` with its errors, or `range`, not both")
             check_range(self.range)
         elif self.observed is None:
-            if self.sd or self.discrepancy:
+            if self.sd or (self.discrepancy and self.discrepancy.learn):
                 raise ValueError("`observed` is missing")
         elif not (self.sd or self.discrepancy):
             raise ValueError("`sd` is missing: how uncertain are the observations?")

@@ -61,7 +61,7 @@ class Output(Reading):
                 raise ValueError("give either `observed` with `sd`, or `range`, not both")
             check_range(self.range)
         elif self.observed is None:
-            if self.sd is not None or self.discrepancy is not None:
+            if self.sd is not None:  # a discrepancy alone is for forecasts
                 raise ValueError("`observed` is missing")
         elif self.sd is None and self.discrepancy is None:
             raise ValueError("`sd` is missing: how uncertain is the observation?")
