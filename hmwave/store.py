@@ -24,6 +24,12 @@ Tree = dict[str, Any]
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)  # from some Lustre and NFS mounts
 
 
+def runs_folder(path: Path) -> Path:
+    """Where the simulator's runs happen: one place for each run file, whatever links to it."""
+    path = path.resolve() if path.is_symlink() else path
+    return path.with_name(f"{path.name.removesuffix('.h5')}.runs")
+
+
 @contextmanager
 def opened(path: Path) -> Iterator[h5py.File]:
     """The run file, for reading. It takes no lock: a writer never touches this copy."""

@@ -3,18 +3,45 @@
 import time
 from pathlib import Path
 
+from hmwave.simulator import task
 from hmwave.simulator.messages import Request
 from hmwave.simulator.readers import Reading
 from hmwave.simulator.settings import ExecutionSettings, SimulatorSettings
 from hmwave.simulator.simulation import Simulation
 
+# A folder of scripts that stands for a queue.
+FAKE_SCHEDULER = {
+    "submit": '#!/bin/sh\ncp "$2" queue/$1 && [ ! -e refuse ]',
+    "list": '#!/bin/sh\n[ ! -e down ] && for n in $(ls queue); do echo "id.$n me $n R"; done',
+    "cancel": "#!/bin/sh\nrm queue/${1#id.}",
+}
+COMMANDS = {"submit": "./submit {{name}} {{script}}", "list": "./list", "cancel": "./cancel {{id}}"}
 
-def simulation(folder, files=None, outputs=None, execution=None, study="study", **settings):
-    for name, text in (files or {}).items():
+
+def queued_jobs(folder):
+    return sorted((folder / "queue").iterdir(), key=lambda job: job.name[-3:])
+
+
+def run_job(folder, job):
+    task.perform(folder / "study.runs/jobs" / job.name[:-3], int(job.name[-3:]))
+    job.unlink(missing_ok=True)
+
+
+def run_queued(folder, count=None):
+    for job in queued_jobs(folder)[:count]:
+        run_job(folder, job)
+
+
+def write_files(folder, files):
+    for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
         if text.startswith("#!"):
             (folder / name).chmod(0o755)
+
+
+def simulation(folder, files=None, outputs=None, execution=None, study="study", **settings):
+    write_files(folder, files or {})
     readings = {name: Reading(**keys) for name, keys in (outputs or {"y": {}}).items()}
     execution = ExecutionSettings(**(execution or {}))
     runs = folder / "study.runs"

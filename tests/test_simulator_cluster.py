@@ -5,19 +5,23 @@ import subprocess
 import time
 
 import pytest
-from simulator_support import advance, lines, requests, simulation, ys
+from simulator_support import (
+    COMMANDS,
+    FAKE_SCHEDULER,
+    advance,
+    lines,
+    queued_jobs,
+    requests,
+    run_job,
+    simulation,
+    ys,
+)
 
 from hmwave.errors import HmwaveError, TryLater
-from hmwave.simulator import queues, task
+from hmwave.simulator import queues
 from hmwave.simulator.local import TRIALS
 
-FILES = {
-    "m.sh": "echo $1 >> ../../started; echo y = $1",
-    "submit": '#!/bin/sh\ncp "$2" queue/$1 && [ ! -e refuse ]',
-    "list": '#!/bin/sh\n[ ! -e down ] && for n in $(ls queue); do echo "id.$n me $n R"; done',
-    "cancel": "#!/bin/sh\nrm queue/${1#id.}",
-}
-COMMANDS = {"submit": "./submit {{name}} {{script}}", "list": "./list", "cancel": "./cancel {{id}}"}
+FILES = {"m.sh": "echo $1 >> ../../started; echo y = $1", **FAKE_SCHEDULER}
 
 
 class Site:
@@ -41,12 +45,11 @@ class Site:
         return self.tick(asked)
 
     def queued(self):
-        return sorted((self.folder / "queue").iterdir(), key=lambda job: job.name[-3:])
+        return queued_jobs(self.folder)
 
     def run(self, jobs=None):
         for job in self.queued() if jobs is None else jobs:
-            task.perform(self.folder / "study.runs/jobs" / job.name[:-3], int(job.name[-3:]))
-            job.unlink(missing_ok=True)
+            run_job(self.folder, job)
 
     def lose(self):
         for job in self.queued():

@@ -67,7 +67,7 @@ def test_a_refused_job_is_explained_and_a_queued_one_can_be_cancelled(tmp_path):
 
 
 MODEL = """echo $3 >> ../../started
-[ $3 = 2 -a -e ../../hang ] && echo $SLURM_JOB_ID > ../../hanging && sleep 99
+[ $3 = 2 -a -e ../../hang ] && echo ${SLURM_ARRAY_JOB_ID}_0 > ../../hanging && sleep 99
 awk "BEGIN {print \\"y =\\", $1 + $2 * $2}"
 """
 # Kills hmwave once the job is in, but before hmwave can hear of it.

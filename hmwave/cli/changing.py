@@ -33,15 +33,11 @@ def import_runs(run: Path, tables: tuple[Path, ...]) -> None:
 )  # fmt: skip
 def update(run: Path, config: Path | None, back_to: int | None, old_runs: str | None) -> None:
     """Adopt an edited config, and judge again from the stored runs."""
-    from hmwave.wave.loop import judge_waves
-    from hmwave.wave.updating import adopt, go_back
+    from hmwave.wave.updating import adopt
 
     with changing(run) as study, Progress(run) as progress:
-        lines = list(adopt(study, config, old_runs))
-        lines += [] if back_to is None else go_back(study, back_to)
-        for line in lines:
+        for line in adopt(study, config or study.config_path, back_to, old_runs, progress):
             say(line)
-        judge_waves(study, len(study.summaries), progress)
     status = study.status()
     if status["state"] == "empty":
         raise EmptyRegion(next_step(status, str(run)))
@@ -69,7 +65,7 @@ def cancel(run: Path, drop: bool) -> None:
 
     with changing(run) as study:
         stopped, pending = cancel_jobs(study, drop)
-    say(f"Stopped {stopped} jobs; {pending} runs {'were set aside' if drop else 'stay pending'}.")
+    say(f"Stopped {stopped} tasks; {pending} runs {'were set aside' if drop else 'stay pending'}.")
 
 
 COMMANDS = (import_runs, update, retry, cancel)

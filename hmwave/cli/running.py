@@ -7,6 +7,7 @@ import click
 
 from hmwave.cli.common import changing, run_argument, say
 from hmwave.cli.progress import Progress, progress_line, read_note
+from hmwave.simulator.pace import pace
 from hmwave.summary import describe, next_step, share
 
 COUNT = click.IntRange(1, 1_000_000)
@@ -48,7 +49,10 @@ def status(run: Path, as_json: bool) -> None:
 
     with store.opened(run) as file:
         state = json.loads(store.read(file["state/status"]))
+        newest = int(file["runs/wave"][-1]) if state["pending"] else 0
     note = read_note(run)
+    queued = pace(store.runs_folder(run)) if newest and not note else None
+    note = {"wave": newest, "doing": "with the scheduler", **queued} if queued else note
     if as_json:
         click.echo(json.dumps(state | {"progress": note}, indent=1))
         return
@@ -61,7 +65,10 @@ def status(run: Path, as_json: bool) -> None:
                 f" {wave['precision']:10.0%} {wave['cutoff']:7.3g}"
             )
         click.echo("\n" + "\n  ".join(describe(state["waves"][-1])))
-    click.echo(f"In progress. {progress_line(note)}" if note else next_step(state, str(run)))
+    if note:
+        click.echo(f"In progress. {progress_line(note)}")
+    if queued or not note:  # no hmwave is at work
+        click.echo(next_step(state, str(run)))
 
 
 COMMANDS = (run_wave, status)

@@ -81,7 +81,9 @@ def _across_sections(data: dict[str, Any], folder: Path | None) -> Iterator[Prob
             simulator = SimulatorSettings.model_validate(data["simulator"])
         except ValidationError:
             return
-        for key, message in simulator.problems(list(parameters), folder):
+        execution = sections.get("execution", {})
+        has_setup = bool(execution.get("setup")) and execution.get("scheduler", "local") != "local"
+        for key, message in simulator.problems(list(parameters), folder, has_setup=has_setup):
             yield ("simulator", *key), message
 
 
@@ -93,7 +95,8 @@ def _of_the_whole(config: Config) -> Iterator[Problem]:
     matched = int(config.targets(1).matched.sum())
     if config.thresholds.rank > max(matched, 1):
         yield ("thresholds", "rank"), f"only {matched} outputs have a target"
-    yield from config.criterion.problems(config.columns, matched)
+    replicates = config.replicates if config.simulator else None
+    yield from config.criterion.problems(config.columns, matched, replicates)
     columns = space.columns(space.from_unit(np.full((2, space.size), 0.5)))
     for index, constraint in enumerate(space.constraints):
         try:

@@ -73,6 +73,7 @@ class Cluster:
 
     def cancel(self) -> int:
         """The runs stay pending, with their losses and deadline forgiven."""
+        self._ledger.contents.unsent = 0
         for task, entry in self._ledger.entries():
             self._ledger.clear(entry.stamps)
             self._ledger.withdraw(task, entry)
@@ -169,12 +170,17 @@ class Cluster:
         starts = range(0, len(new), size)[: max(self._queue.room(alive), 0)]
         if not starts:
             return
-        self._ledger.contents.execution = execution
+        books = self._ledger.contents
+        if left.keys().isdisjoint(books.first_submitted) and books.unsent != len(left):
+            books.began, books.total = time.time(), len(left)
+        later = new[starts[-1] + size :]
+        books.unsent = sum(stamp not in books.first_submitted for stamp, _ in later)
+        books.total, books.execution = max(books.total, len(left)), execution
         job = self._ledger.open_job(
             orders.model_dump_json(exclude_defaults=True),
             [dict(new[start : start + size]) for start in starts],
         )
-        entries = self._ledger.contents.jobs[job]
+        entries = books.jobs[job]
         try:
             for number in self._queue.submit(self._ledger.folder / job, len(starts)):
                 entries[number].accepted = True

@@ -83,16 +83,19 @@ class Journal:
                     file.rename(file.with_suffix(".jsonl"))
 
     def remains(self, request: Request) -> tuple[str, Any] | None:
-        """A run's kept folder and returned value. These outlive `forget`."""
-        stamp = self.stamp(request).encode()
+        """A run's kept folder and returned value. These outlive `forget`.
+
+        The checksum is left out: the stored parameters may be rounded, or have been added to.
+        """
+        stamp = self.stamp(request).encode().rpartition(b"-")[0]
         if stamp not in self._places:
             self._index_places()
         if stamp not in self._places:
             return None
         file, offset = self._places[stamp]
         with suppress(FileNotFoundError, ValueError), file.open("rb") as stream:
-            stream.seek(offset + len(stamp) + 1)
-            folder, returned = decode(stream.readline().decode())
+            stream.seek(offset)
+            folder, returned = decode(stream.readline().partition(b" ")[2].decode())
             return folder, returned
         return None
 
@@ -102,7 +105,7 @@ class Journal:
                 offset = stream.seek(self._indexed.get(file, 0))
                 for line in stream:
                     if line.endswith(b"\n"):
-                        self._places[line[: line.find(b" ")]] = file, offset
+                        self._places[line[: line.find(b" ")].rpartition(b"-")[0]] = file, offset
                         offset += len(line)
             self._indexed[file] = offset
 

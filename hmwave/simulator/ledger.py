@@ -36,6 +36,9 @@ class Contents(BaseModel):
     first_submitted: dict[str, float] = Field(default_factory=dict)
     trials: list[int] = Field(default_factory=list)  # the runs whose failure condemns the rest
     last_tried: int = 0  # the last run of the wave that they stand for
+    began: float = 0.0  # when the runs that are out were first handed over; for `pace`, like these:
+    total: int = 0
+    unsent: int = 0  # held back by the limit on jobs
 
 
 class Ledger:

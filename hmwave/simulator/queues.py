@@ -1,11 +1,13 @@
 """Talking to batch systems. They are asked only what is alive; result files say what finished."""
 
+import json
 import os
 import re
 import shlex
 import subprocess
 import sys
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -145,10 +147,33 @@ def _script(
         "#!/bin/bash",
         *([f"exec >>{shlex.quote(str(log))} 2>&1"] if log else []),
         f"cd {shlex.quote(str(home))} || exit",
-        *(f"{{ {line}\n}} || exit" for line in execution.setup),
+        *_setup(execution),
         f"exec {program} {number}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _setup(execution: ExecutionSettings) -> list[str]:
+    return [f"{{ {line}\n}} || exit" for line in execution.setup]
+
+
+@contextmanager
+def set_up_here(execution: ExecutionSettings, home: Path) -> Iterator[None]:
+    """Take on the environment that a task's set-up lines make, for a trial run on this machine."""
+    before = dict(os.environ)
+    if execution.setup and execution.scheduler != "local":
+        dump = "import json, os; print(); print(json.dumps(dict(os.environ)))"
+        script = [*_setup(execution), shlex.join([sys.executable, "-I", "-c", dump])]
+        try:
+            said = _ask(["bash", "-c", "\n".join(script)], home)
+            os.environ.update(json.loads(said.rstrip().rpartition("\n")[2]))
+        except (Refused, ValueError) as error:
+            raise HmwaveError(f"execution.setup does not work on this machine: {error}") from None
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
 
 
 def _ask(

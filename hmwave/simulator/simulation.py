@@ -36,8 +36,9 @@ class Simulation:
         self._settings = settings
         self._execution = execution
         self._readings = readings
-        self._config_dir = config_dir.absolute()
-        self._folder = folder.absolute()
+        # Without `..`: a compute node may not have the folder that hmwave was called from.
+        self._config_dir = config_dir.resolve()
+        self._folder = folder.parent.resolve() / folder.name
         self._study_id = study_id
         self._journal = Journal(self._folder, study_id)
         self._judge = Judge(settings, readings, self._folder)
@@ -114,6 +115,15 @@ class Simulation:
             current = used.scheduler == self._execution.scheduler
             return self._cluster(ledger, self._execution if current else used).cancel()
 
+    def busy(self) -> int:
+        """How many tasks with runs to make are queued or running."""
+        with self._on_disk():
+            ledger, alive = Ledger(self._folder), {}
+            if used := ledger.contents.execution:
+                with suppress(HmwaveError):  # the study has moved to a machine without it
+                    alive = self._cluster(ledger, used).alive()
+            return sum(task in alive and bool(entry.stamps) for task, entry in ledger.entries())
+
     def fingerprint(self, stored: Mapping[str, str] | None = None) -> dict[str, str]:
         """By name: the text of each template, and a digest of the simulator's other files.
 
@@ -130,7 +140,11 @@ class Simulation:
                 return None
             readings = {each: self._readings[each] for each in names}
             judge = Judge(self._settings, readings, self._folder)
-            return judge.result(self._inputs.resolve(request), judge.folder(name), returned, 0.0)
+            try:
+                run = self._inputs.resolve(request)
+            except ValueError:  # a derived value that was added since
+                return None
+            return judge.result(run, judge.folder(name), returned, 0.0)
 
     def describe(self, request: Request) -> str:
         """The commands or the function call of a run."""
@@ -148,10 +162,7 @@ class Simulation:
         used = ledger.contents.execution
         if used is None or used.scheduler == self._execution.scheduler:
             return
-        alive = {}
-        with suppress(HmwaveError):  # the study has moved to a machine without it
-            alive = self._cluster(ledger, used).alive()
-        if busy := sum(task in alive and bool(entry.stamps) for task, entry in ledger.entries()):
+        if busy := self.busy():
             raise TryLater(
                 f"{busy} task(s) of this study are still with the scheduler '{used.scheduler}'. "
                 "Wait for them, or stop them with: hmwave cancel"

@@ -17,17 +17,12 @@ from hmwave.errors import EmptyRegion, InputError, TryLater
 from hmwave.region.region import Region
 from hmwave.region.sampling import Cloud
 from hmwave.runs import FAILED, PENDING, SET_ASIDE, STATUS_NAMES, Runs
+from hmwave.store import runs_folder
 from hmwave.study.stopping import verdict
 from hmwave.summary import Summary
 
 STORED = KINDS | {"cloud": Cloud}
 STAGES = ("design", "seeds", "fit", "region", "sample", "inference", "report")
-
-
-def runs_folder(path: Path) -> Path:
-    """Where the simulator's runs happen: one place for each run file, whatever links to it."""
-    path = path.resolve() if path.is_symlink() else path
-    return path.with_name(f"{path.name.removesuffix('.h5')}.runs")
 
 
 @dataclass(frozen=True)

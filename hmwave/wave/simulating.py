@@ -82,12 +82,12 @@ def simulate(
     source, requests = simulation_of(study), pending_requests(study)
     patient = bool(np.any(study.runs.status == OK))
     try:
-        source.advance(requests, jobs=jobs, wait=wait, progress=progress, patient=patient)
+        going = source.advance(requests, jobs=jobs, wait=wait, progress=progress, patient=patient)
     except KeyboardInterrupt:
         fold_in(study, source, requests)
         raise
     fold_in(study, source, requests)
-    if wait and not np.any(study.runs.status == OK):
+    if (wait or not going) and not np.any(study.runs.status == OK):
         raise nothing_ran(study)
 
 

@@ -10,6 +10,7 @@ from hmwave.config.loader import load_config
 from hmwave.config.schema import Config
 from hmwave.errors import HmwaveError, listing
 from hmwave.runs import Runs
+from hmwave.simulator.queues import set_up_here
 from hmwave.simulator.settings import ExecutionSettings
 from hmwave.wave.simulating import output_rows, requests_for, simulation
 
@@ -34,8 +35,9 @@ def check(config_path: Path) -> Iterator[str]:
     local = config.model_copy(update={"execution": ExecutionSettings()})
     source = simulation(local, config_path, folder, "check")
     requests = requests_for(config, Runs.pending(values, np.array([1]), 1, 1, 0))
-    yield f"Trial run, in {folder}: {source.describe(requests[0])}"
-    source.advance(requests, jobs=1, wait=True, progress=lambda *_: None, patient=True)
+    with set_up_here(config.execution, config_path.parent):
+        yield f"Trial run, in {folder}: {source.describe(requests[0])}"
+        source.advance(requests, jobs=1, wait=True, progress=lambda *_: None, patient=True)
     (result,) = source.collect(requests)
     if result.failed:
         raise HmwaveError(f"The trial run failed: {result.message}")

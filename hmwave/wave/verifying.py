@@ -1,19 +1,25 @@
 """Checking that a run file is whole and reproducible, and comparing two."""
 
+import shutil
 import tempfile
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
 
 from hmwave import store
 from hmwave.arrays import Array
+from hmwave.config.loader import load_config
+from hmwave.config.schema import Config
 from hmwave.errors import HmwaveError, InputError
 from hmwave.runs import OK, STATUS_NAMES
+from hmwave.simulator.settings import ExecutionSettings
 from hmwave.study import Study, Wave
 from hmwave.wave.judging import judge
-from hmwave.wave.setup import require_unchanged
 from hmwave.wave.simulating import output_rows, requests_for, simulation
+
+NEAR_ZERO = 1e-6  # of a column's typical size
 
 
 def whole(path: Path) -> Study:
@@ -42,56 +48,109 @@ def recompute(study: Study, tolerance: float) -> None:
 
 
 def rerun(study: Study, count: int, tolerance: float) -> int:
-    """Run the simulator again at some stored runs, in a scratch folder; returns how many."""
-    if not study.config.simulator:
-        raise InputError(f"{study.path} has no simulator to rerun")
-    require_unchanged(study)
+    """Repeat some stored runs with the simulator as it is now, in a scratch folder; count them."""
+    config = _config_now(study)
     good = study.runs[study.runs.status == OK]
+    if not len(good):
+        raise InputError(f"{study.path} has no good run to repeat")
     runs = good[np.unique(np.linspace(0, len(good) - 1, min(count, len(good))).astype(int))]
-    requests = requests_for(study.config, runs)
-    with tempfile.TemporaryDirectory(dir=study.path.parent) as folder:
-        source = simulation(study.config, study.config_path, Path(folder), f"v{study.identity}")
-        source.advance(requests, jobs=None, wait=True, progress=lambda *_: None, patient=True)
-        results = sorted(source.collect(requests), key=lambda result: result.run_id)
-    outputs = output_rows(study.config, results)
-    _same_values(runs.run_id, study.config.columns, runs.outputs, outputs, "a rerun", tolerance)
+    requests = requests_for(config, runs)
+    home = study.path.parent  # which compute nodes can reach
+    with tempfile.TemporaryDirectory(".rerun", f"{study.path.stem}.", home) as folder:
+        source = simulation(config, study.config_path, Path(folder), study.identity)
+        try:
+            source.advance(requests, jobs=None, wait=True, progress=lambda *_: None, patient=True)
+        finally:
+            source.cancel()
+        results = source.collect(requests)
+    for result in results:
+        if result.failed:
+            raise HmwaveError(f"run {result.run_id} failed when repeated: {result.message}")
+    again = output_rows(config, results)
+    again[np.isnan(runs.outputs)] = np.nan  # such as an output that was added after the run
+    for row, column in np.argwhere(_apart(runs.outputs, again, tolerance))[:1]:
+        pair = runs.outputs[row, column], again[row, column]
+        raise _differs(runs.run_id[row], config.columns[column], *pair, "a rerun", tolerance)
     return len(runs)
 
 
+def _config_now(study: Study) -> Config:
+    """The stored config with the simulator that is on disk, so that an edit to it can be tested."""
+    now, _ = load_config(study.config_path)
+    if not now.simulator:
+        raise InputError(f"{study.config_path} has no simulator to rerun")
+    if now.space.priors.keys() != study.config.space.priors.keys():
+        raise InputError(f"{study.config_path} has other free parameters than {study.path}")
+    execution = now.execution
+    if execution.scheduler == "slurm" and not shutil.which("sbatch"):  # as on a CI machine
+        execution = ExecutionSettings()
+    own = {name: getattr(study.config, name) for name in Config.model_fields}
+    free = {name: study.config.parameters[name] for name in study.config.space.names}
+    parameters = free | {name: now.parameters[name] for name in now.space.fixed}
+    edits = {"simulator": now.simulator, "execution": execution, "parameters": parameters}
+    return Config.model_construct(**own | edits)
+
+
 def compare(study: Study, other: Study, tolerance: float, region_tolerance: float) -> None:
-    name, ours, theirs = str(other.path), study.runs, other.runs
-    for what, mine, yours in (
-        ("parameters", study.config.space.names, other.config.space.names),
-        ("outputs", study.config.columns, other.config.columns),
+    """Raise at the earliest difference, since each wave's runs follow from the wave before."""
+    name = str(other.path)
+    for what, ours, theirs in (
+        ("parameter", study.config.space.names, other.config.space.names),
+        ("output", study.config.columns, other.config.columns),
     ):
-        if mine != yours:
-            raise HmwaveError(f"the {what} differ from those of {name}")
-    shared = slice(min(len(ours), len(theirs)))
-    a, b = ours[shared], theirs[shared]
-    _same_values(a.run_id, study.config.space.names, a.parameters, b.parameters, name, tolerance)
-    for row in np.flatnonzero(a.status != b.status):
-        here, there = STATUS_NAMES[a.status[row]], STATUS_NAMES[b.status[row]]
-        raise HmwaveError(f"run {row + 1} is {here} here, but {there} in {name}")
-    _same_values(a.run_id, study.config.columns, a.outputs, b.outputs, name, tolerance)
-    for what, here_count, there_count in (
-        ("runs", len(ours), len(theirs)),
-        ("finished waves", len(study.summaries), len(other.summaries)),
-    ):
-        if here_count != there_count:
-            raise HmwaveError(f"there are {here_count} {what} here, but {there_count} in {name}")
-    for number in range(1, len(study.summaries) + 1):
+        for at, (here, there) in enumerate(zip_longest(ours, theirs, fillvalue="absent"), 1):
+            if here != there:
+                raise HmwaveError(f"{what} {at} is {here} here, but {there} in {name}")
+    wave, difference = _first_run_apart(study, other, tolerance)
+    finished = len(study.summaries), len(other.summaries)
+    for number in range(1, min(wave - 1, *finished) + 1):
         _same_wave(study, other, number, name, region_tolerance)
+    if difference:
+        raise difference
+    if finished[0] != finished[1]:
+        raise HmwaveError(f"{finished[0]} waves are finished here, but {finished[1]} in {name}")
 
 
-def _same_values(
-    ids: Array, names: list[str], ours: Array, theirs: Array, other: str, tolerance: float
-) -> None:
-    apart = ~np.isclose(ours, theirs, rtol=tolerance, atol=0, equal_nan=True)
-    for row, column in np.argwhere(apart)[:1]:
-        raise HmwaveError(
-            f"run {ids[row]}: {names[column]} is {ours[row, column]:.17g} here, but "
-            f"{theirs[row, column]:.17g} in {other} (relative tolerance {tolerance:g})"
-        )
+def _first_run_apart(
+    study: Study, other: Study, tolerance: float
+) -> tuple[int, HmwaveError | None]:
+    """Its wave and how it differs; or a wave beyond the last, if all runs agree."""
+    name, shared = str(other.path), slice(min(len(study.runs), len(other.runs)))
+    a, b = study.runs[shared], other.runs[shared]
+    names = [*study.config.space.names, *study.config.columns]
+    ours, theirs = (np.hstack([runs.parameters, runs.outputs]) for runs in (a, b))
+    apart = _apart(ours, theirs, tolerance)
+    for row in np.flatnonzero(apart.any(axis=1) | (a.status != b.status) | (a.wave != b.wave))[:1]:
+        column, run = int(apart[row].argmax()), f"run {row + 1} is"
+        pair = ours[row, column], theirs[row, column]
+        error = _differs(row + 1, names[column], *pair, name, tolerance)
+        if a.wave[row] != b.wave[row]:
+            error = HmwaveError(f"{run} in wave {a.wave[row]} here, but {b.wave[row]} in {name}")
+        elif a.status[row] != b.status[row] and not apart[row, : study.config.space.size].any():
+            here, there = STATUS_NAMES[a.status[row]], STATUS_NAMES[b.status[row]]
+            error = HmwaveError(f"{run} {here} here, but {there} in {name}")
+        return int(min(a.wave[row], b.wave[row])), error
+    if len(study.runs) != len(other.runs):
+        wave = int(max(study.runs, other.runs, key=len).wave[len(a)])
+        counts = f"{len(study.runs)} runs here, but {len(other.runs)} in {name}"
+        return wave, HmwaveError(f"there are {counts}")
+    return study.last_wave + 1, None
+
+
+def _apart(ours: Array, theirs: Array, tolerance: float) -> Array:
+    """Relative differences, except for what is only rounding error about zero."""
+    sizes = np.nan_to_num(np.abs(ours))
+    floor = NEAR_ZERO * np.median(sizes, axis=0) if len(ours) else 0.0
+    return ~np.isclose(ours, theirs, rtol=tolerance, atol=tolerance * floor, equal_nan=True)
+
+
+def _differs(
+    run: int, column: str, here: float, there: float, other: str, tolerance: float
+) -> HmwaveError:
+    return HmwaveError(
+        f"run {run}: {column} is {here} here, but {there} in {other} "
+        f"(relative tolerance {tolerance:g})"
+    )
 
 
 def _same_wave(study: Study, other: Study, number: int, name: str, tolerance: float) -> None:
