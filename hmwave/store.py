@@ -40,7 +40,8 @@ def opened(path: Path) -> Iterator[h5py.File]:
     if path.suffix in (".yaml", ".yml"):
         raise InputError(f"{path} is a config; give its run file, {path.with_suffix('.h5')}")
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        # Through Python's file, HDF5 neither locks nor minds the user having it open as well.
+        with path.open("rb") as stream, h5py.File(stream, "r") as file:
             version = file.attrs.get("hmwave_format")
             if version is None:
                 raise InputError(f"{path}: an HDF5 file, but not an hmwave run file")

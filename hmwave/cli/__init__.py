@@ -1,7 +1,9 @@
 """The `hmwave` command. Each command imports what it needs when it is called."""
 
+import os
 import signal
 import sys
+import threading
 from typing import Any
 
 import click
@@ -10,6 +12,8 @@ from hmwave import __version__
 from hmwave.cli import changing, inferring, reading, reporting, running, starting
 from hmwave.cli.common import give_up, say
 from hmwave.errors import EmptyRegion, HmwaveError, TryLater
+
+STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Commands(click.Group):
@@ -57,9 +61,22 @@ for command in starting.AIDS:
     cli.add_command(command)
 
 
+def _keep_interrupts(event: Any) -> None:
+    """Python drops a Ctrl-C that lands in a finaliser, and h5py has many. Send it again."""
+    if event.exc_type is KeyboardInterrupt:
+        threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGTERM)).start()
+    else:
+        sys.__unraisablehook__(event)
+
+
 def main() -> None:
     # A scheduler's stop and a closed terminal act as Ctrl-C, unless ignored, as under nohup.
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in STOPS:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
-    cli(prog_name="hmwave")
+    sys.unraisablehook = _keep_interrupts
+    try:
+        cli(prog_name="hmwave")
+    finally:
+        for number in STOPS:
+            signal.signal(number, signal.SIG_IGN)  # all is done and said

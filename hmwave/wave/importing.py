@@ -1,5 +1,6 @@
 """Adding runs that were made elsewhere."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def import_table(study: Study, path: Path) -> Iterator[str]:
         yield f"{path}: ignored the columns {listing(ignored, 20)}"
 
     held = _held_already(study, values, outputs, rows) & ~answers
-    used = ~held & (status != PENDING)
+    used = ~held & (status != PENDING) & (status != SET_ASIDE)
     new = used & ~answers
     rows[new] = len(study.runs) + np.arange(new.sum())
     add_runs(study, values[new], len(study.summaries) + 1)
@@ -46,6 +47,7 @@ def import_table(study: Study, path: Path) -> Iterator[str]:
     )  # fmt: skip
     counts = {
         "added": new, "pending runs answered": used & answers, "held already": held,
+        "marked set_aside, so left out": ~held & (status == SET_ASIDE),
         "still pending": status == PENDING, "without outputs, so failed": used & (status == FAILED),
         "outside the priors, but used for fitting": used & ~config.space.supports(values),
     }  # fmt: skip
@@ -56,11 +58,20 @@ def import_table(study: Study, path: Path) -> Iterator[str]:
 def _rows_named(study: Study, table: Table) -> Array:
     """For each of the table's rows, the row of the study that its `run_id` names, or -1."""
     if "run_id" not in table.columns:
-        return np.full(len(table), -1)
+        return _rows_at(study, read_points(table, study.config.space))
     ids = [
         int(c) if c.isdecimal() else 0 for c in (c.removesuffix(".0") for c in table.text("run_id"))
     ]
     return np.array([each - 1 if each <= len(study.runs) else -1 for each in ids])
+
+
+def _rows_at(study: Study, values: Array) -> Array:
+    """With no `run_id`, a row names a designed run at its point: a pending one, if any."""
+    runs, places = study.runs, defaultdict(list)
+    designed = np.flatnonzero((runs.seed != 0) & (runs.status != SET_ASIDE))
+    for row in sorted(designed, key=lambda row: (runs.status[row] == PENDING, -row)):
+        places[runs.parameters[row].astype("f4").tobytes()].append(row)  # CSV may drop digits
+    return np.array([(places.get(point.tobytes()) or [-1]).pop() for point in values.astype("f4")])
 
 
 def _read_outputs(study: Study, table: Table) -> tuple[Array, Array]:
@@ -74,7 +85,8 @@ def _read_outputs(study: Study, table: Table) -> tuple[Array, Array]:
     said = np.array(table.text("status") if "status" in present else [""] * len(table))
     outputs[said == "failed"] = np.nan
     blank = np.isnan(outputs).all(axis=1)
-    return outputs, np.where(blank, np.where(said == "pending", PENDING, FAILED), OK)
+    status = np.where(blank, np.where(said == "pending", PENDING, FAILED), OK)
+    return outputs, np.where(said == "set_aside", SET_ASIDE, status)
 
 
 def _read_values(study: Study, table: Table, rows: Array, answers: Array) -> Array:
@@ -83,7 +95,12 @@ def _read_values(study: Study, table: Table, rows: Array, answers: Array) -> Arr
     if len(np.unique(named)) < len(named):
         twice = int(np.flatnonzero(rows == np.bincount(named).argmax())[1])
         raise InputError(f"{table.place(twice)}: run_id {rows[twice] + 1} is answered twice")
-    if (rows >= 0).all() and not set(space.names) & set(table.columns):
+    if not set(space.names) & set(table.columns):
+        for row in np.flatnonzero(rows < 0)[:1].tolist():
+            raise InputError(
+                f"{table.place(row)}: the study has no run '{table.text('run_id')[row]}'; "
+                "a new run needs a column for each parameter"
+            )
         return study.runs.parameters[rows]
     values, designed = read_points(table, space), study.runs.parameters[named]
     gaps = np.abs(space.to_unit(values[answers]) - space.to_unit(designed))
