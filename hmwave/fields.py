@@ -110,6 +110,7 @@ class Field:
     discrepancy: Covariance  # of the model
     emulator: str = "auto"
     forcing: tuple[Forcing, ...] | None = None  # None unless it is part of a dynamic model's state
+    learned: bool = False  # then `discrepancy` only bounds each cell: its correlation is unknown
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -219,6 +219,7 @@ class FieldOutput(Reading):
             self._covariance(self.sd), self._covariance(self.discrepancy),
             self.emulator or emulator,
             None if self.forcing is None else tuple(d.forcing(n) for n, d in self.forcing.items()),
+            bool(self.discrepancy and self.discrepancy.learn),
         )  # fmt: skip
 
     def target(self, cutoff: float) -> Array:
