@@ -83,5 +83,7 @@ def emulate(
     x: Array, y: Array, prior: Array, kernel: str = "rational_quadratic", **form: object
 ) -> Fitted:
     """Fit `y`, of shape (n,) or (n, k), on a scale set by `prior` points; see `Training`."""
-    training = Training(x, y.reshape(len(x), -1), *standardised(prior), kernel)
+    origin, width = standardised(prior)
+    origin = np.where(np.ptp(x, axis=0), origin, x[0])  # or a constant input's slope seems known
+    training = Training(x, y.reshape(len(x), -1), origin, width, kernel)
     return fit_gp(replace(training, **form))  # type: ignore[arg-type]
