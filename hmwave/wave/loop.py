@@ -34,9 +34,11 @@ class Orders:
 
 def run_waves(study: Study, orders: Orders, listener: Listener) -> None:
     count = orders.waves or (0 if orders.until_done else 1)
-    if count and (study.goal[0] != count or study.goal[1] <= study.judged):
+    begun = study.goal[0] == count and study.goal[1] > study.judged
+    if count and not begun:
         study.goal = (count, max(study.judged + 1, study.last_wave) + count - 1)
-    obedient = orders.until_done or not orders.wait  # cron must not run waves for ever
+    # Cron finishes a count that it has begun, but must not run waves for ever.
+    obedient = orders.until_done or not (orders.wait or begun)
     while not (count and study.judged >= study.goal[1]):
         if obedient and study.status()["state"] in FINISHED:
             break
