@@ -1,0 +1,151 @@
+"""Emulating a dynamic model's single step, and iterating it.
+
+The mean follows the step's mean. Its error is carried along by the step's Jacobian A:
+
+    G <- A G + diag(sd)           each GP's error, as if it were the same at every step
+    P <- A P A' + diag(sd^2)      the same, as if it were new at every step
+    N <- A N A' + B B'            B is the step's response to one sd of each forcing
+
+The emulator's variance is diag(G G' + P) / 2, and the forcing's is diag(N). No number is random.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hmwave.arrays import Array
+from hmwave.emulators.components import honest
+from hmwave.emulators.diagnostics import pivots
+from hmwave.emulators.fitting import Fitted
+from hmwave.emulators.gp import GP
+from hmwave.parallel import spread
+from hmwave.prediction import Prediction
+
+POOL = 1500  # steps that the training steps are chosen from
+PILOT, TRAINING = 100, 240
+FOLDS = 6
+NUDGE = 1e-3  # of a state's range, for the Jacobian
+REACH = 10  # ranges of the training states; beyond that nothing is known
+
+Fitter = Callable[[Array, Array, Array], Fitted]  # of x, y and points that set the scale
+
+
+def _mean(gp: GP, inputs: Array) -> Array:
+    return gp.predict(inputs, lambda mean, _: np.zeros(len(mean), dtype=bool))[0][:, 0]
+
+
+def _without(gp: GP, dropped: Array) -> GP:
+    return replace(gp, x=gp.x[~dropped], y=gp.y[~dropped], noise=gp.noise[~dropped])
+
+
+@dataclass(frozen=True)
+class Recursive:
+    """A `Multivariate`, whose cells are the first state at every time, then the second, ..."""
+
+    starts: tuple[GP, ...]  # of each state at the first time, from the parameters
+    steps: tuple[GP, ...]  # of each state's change, from parameters, states and forcing
+    sources: Array  # (states, training steps): the run that each came from
+    forcing: Array  # (times, inputs)
+    forcing_sd: Array
+    low: Array  # (states,) the range that the runs cover
+    high: Array
+
+    @property
+    def gps(self) -> tuple[GP, ...]:
+        return self.steps
+
+    def _step(self, x: Array, state: Array, time: int) -> tuple[Array, Array, Array, Array]:
+        """The next state, its sd, and its slopes in the state and in the uncertain forcing."""
+        (count, size), d = state.shape, x.shape[1]
+        inputs = np.hstack([x, state, np.tile(self.forcing[time], (count, 1))])
+        nudges = np.concatenate([NUDGE * self._range, self.forcing_sd[time]])
+        moves = np.pad(np.diag(nudges), ((0, 0), (d, 0)))[nudges > 0]
+        moved = (inputs + moves[:, None]).reshape(-1, inputs.shape[1])
+        change, variance = np.concatenate([gp.predict(inputs) for gp in self.steps], axis=2)
+        slopes = np.array([_mean(gp, moved).reshape(-1, count) for gp in self.steps])
+        slopes = slopes.transpose(2, 0, 1) - change[:, :, None]
+        jacobian = slopes[:, :, :size] / nudges[:size] + np.eye(size)
+        return state + change, np.sqrt(variance), jacobian, slopes[:, :, size:]
+
+    @property
+    def _range(self) -> Array:
+        return np.where(self.high > self.low, self.high - self.low, 1)
+
+    def predict(self, x: Array, cells: Array) -> Prediction:
+        states, times = np.divmod(cells, len(self.forcing))
+        state, variance = np.concatenate([gp.predict(x) for gp in self.starts], axis=2)
+        eye, reach = np.eye(state.shape[1]), REACH * self._range
+        kept, fresh = np.sqrt(variance)[:, None] * eye, variance[:, None] * eye
+        forced, lost = np.zeros_like(fresh), np.zeros(len(x), dtype=bool)
+        path = [(state, variance, np.zeros_like(state))]
+        for time in range(1, times.max(initial=0) + 1):
+            state, sd, slope, response = self._step(x, state, time)
+            state = np.clip(state, self.low - reach, self.high + reach)
+            kept = slope @ kept + sd[:, None] * eye
+            fresh = slope @ fresh @ slope.mT + sd[:, None] ** 2 * eye
+            forced = slope @ forced @ slope.mT + response @ response.mT
+            variance = (np.sum(kept**2, axis=2) + np.einsum("ijj->ij", fresh)) / 2
+            noise = np.einsum("ijj->ij", forced).copy()
+            # Once the error outgrows all that was seen, following slopes means nothing.
+            lost |= (variance + noise > reach**2).any(axis=1)
+            kept[lost], fresh[lost], forced[lost] = 0, 0, 0
+            variance[lost], noise[lost] = reach**2, 0
+            path.append((state, variance, noise))
+        return Prediction(*np.array(path)[times, :, :, states].transpose(1, 2, 0))
+
+    def leave_one_out(self, cells: Array) -> Prediction:
+        """Whole trajectories, under the forcing that the runs had, a few runs at a time."""
+        x = self.starts[0].x
+        results, fold_of = np.empty((3, len(x), len(cells))), np.arange(len(x)) % FOLDS
+        for fold in np.unique(fold_of):
+            held = fold_of == fold
+            steps = tuple(map(_without, self.steps, held[self.sources]))
+            starts = tuple(_without(gp, held) for gp in self.starts)
+            rest = replace(self, starts=starts, steps=steps, forcing_sd=0 * self.forcing_sd)
+            own = rest.predict(x[held], cells)
+            results[:, held] = own.mean, own.variance, own.noise
+        return Prediction(*results)
+
+    def forcing_effects(self, x: Array, cells: Array, rng: np.random.Generator) -> Array:
+        """For each point, the change in its trajectory from one draw of the forcing's errors."""
+        effects, sure = np.zeros((len(x), len(cells))), 0 * self.forcing_sd
+        for rows in np.array_split(np.arange(len(x)), min(len(x), 40)):
+            drawn = self.forcing + self.forcing_sd * rng.standard_normal(sure.shape)
+            effects[rows] = replace(self, forcing=drawn, forcing_sd=sure).predict(x[rows], cells).mean
+        return effects - replace(self, forcing_sd=sure).predict(x, cells).mean
+
+
+def usable_steps(paths: Array) -> Array:
+    """(runs, times - 1): whether the whole state is known before and after."""
+    whole = np.isfinite(paths).all(axis=1)
+    return whole[:, :-1] & whole[:, 1:]
+
+
+def fit_recursive(
+    x: Array,
+    paths: Array,
+    forcing: Sequence[Array],
+    weights: Array,
+    fitter: Fitter,
+    rng: np.random.Generator,
+) -> Recursive:
+    """`paths` is (runs, states, times), with NaN for gaps; `forcing` holds values and sds."""
+    runs, times = np.nonzero(usable_steps(paths))
+    # Early steps count for more: states then are far from where they settle.
+    urgency = weights[runs] * (1 + 4 / (1 + times))
+    pool = np.argsort(rng.exponential(size=len(runs)) / urgency)[:POOL]
+    runs, times = runs[pool], times[pool]
+    inputs = np.hstack([x[runs], paths[runs, :, times], forcing[0][times + 1]])
+    changes = paths[runs, :, times + 1] - paths[runs, :, times]
+
+    def fit_step(change: Array) -> tuple[GP, Array]:
+        pilot = fitter(inputs[:PILOT], change[:PILOT], inputs).gp
+        covariance = pilot.correlation(inputs, inputs) + pilot.nugget * np.eye(len(inputs))
+        chosen = pivots(covariance * np.outer(weights[runs], weights[runs]))[:TRAINING]
+        return honest(fitter(inputs[chosen], change[chosen], inputs)), runs[chosen]
+
+    steps, sources = zip(*spread(fit_step, changes.T), strict=True)
+    starts = tuple(honest(fitter(x, start, x)) for start in paths[:, :, 0].T)
+    low, high = np.nanmin(paths, axis=(0, 2)), np.nanmax(paths, axis=(0, 2))
+    return Recursive(starts, steps, np.array(sources), forcing[0], forcing[1], low, high)
