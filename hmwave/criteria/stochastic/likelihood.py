@@ -1,0 +1,124 @@
+"""Criteria that judge a point by one emulated number: a log-likelihood, or a distance."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from hmwave.arrays import Array
+from hmwave.criteria.base import Check, Emulation, Fit
+from hmwave.criteria.evidence import Evidence
+from hmwave.criteria.failures import fit_failures
+from hmwave.criteria.outputs import emulate_outputs
+from hmwave.criteria.stochastic import estimates
+from hmwave.criteria.stochastic.replicates import Points
+from hmwave.criteria.stochastic.surface import SURE, Level, fit_surface
+from hmwave.criteria.worst import Worst
+from hmwave.emulators.linalg import squared_distances, standardised
+
+FEWEST_POINTS = 5
+TOLERANCE = 0.01  # of a printed distance, as a share of its range from the best to the typical
+
+
+def depth_for(evidence: Evidence) -> float:
+    """T. By default the fall in log density that holds 99.9% of a normal posterior."""
+    return evidence.criterion.depth or float(special.chdtri(evidence.x.shape[1], 0.001) / 2)
+
+
+def fit_estimated(evidence: Evidence) -> Fit:
+    points = Points.of(evidence.x)
+    value, variance = estimates.from_replicates(evidence, points)
+    return _fit(evidence, points, -value, variance, depth_for(evidence), "log-likelihood", -1)
+
+
+def fit_printed(evidence: Evidence) -> Fit:
+    points = Points.of(evidence.x)
+    value, variance = estimates.printed(_named_output(evidence), points)
+    return _fit(evidence, points, -value, variance, depth_for(evidence), "log-likelihood", -1)
+
+
+def fit_distance(evidence: Evidence) -> Fit:
+    points, settings = Points.of(evidence.x), evidence.criterion
+    if settings.output is None:
+        of_mean = settings.match == "mean"
+        misses = estimates.squared_misses(evidence.y, evidence.targets, points, of_mean)
+        cost, variance = estimates.averaged(misses, points)
+        return _fit(evidence, points, cost, variance, settings.tolerance or 1.0, "distance", 1)
+    sign = -1 if settings.goal == "maximise" else 1
+    cost, variance = estimates.averaged(sign * _named_output(evidence), points)
+    tolerance = settings.tolerance or _tolerance(points.x, cost, evidence.prior)
+    return _fit(evidence, points, cost, variance, tolerance, settings.output, sign)
+
+
+def _named_output(evidence: Evidence) -> Array:
+    return evidence.y[:, list(evidence.names).index(evidence.criterion.output or "")]
+
+
+def _tolerance(x: Array, cost: Array, prior: Array) -> float:
+    """The typical cost is the prior's median, judged by nearest runs so that it does not drift."""
+    x, cost, (origin, width) = x[np.isfinite(cost)], cost[np.isfinite(cost)], standardised(prior)
+    if not len(cost):
+        return 1.0
+    nearest = squared_distances((prior[:200] - origin) / width, (x - origin) / width).argmin(axis=1)
+    return TOLERANCE * float(np.median(cost[nearest]) - cost.min() or np.ptp(cost) or 1.0)
+
+
+def _fit(
+    evidence: Evidence,
+    points: Points,
+    cost: Array,
+    variance: Array,
+    depth: float,
+    name: str,
+    sign: int,  # the cost times this is what the user knows as `name`
+) -> Fit:
+    settings, outputs = evidence.criterion, len(evidence.names)
+    emulation = emulate_outputs(evidence) if settings.emulate_outputs else Emulation()
+    emulation = replace(emulation, cuts=(), bands=())  # they predict, and judge nothing
+    usable, matching = np.flatnonzero(np.isfinite(cost)), np.zeros(len(evidence.x), dtype=bool)
+    notes = list(_left_out(evidence, points, cost, name))
+    if len(usable) < FEWEST_POINTS:
+        notes.append(f"Too few points have a {name} to emulate, so nothing is ruled out.")
+        emulation += Emulation(notes=tuple(notes))
+        return Fit(Undecided((), outputs, SURE, 1), emulation, matching, outputs)
+    surface = fit_surface(
+        points.x[usable], cost[usable], variance[usable], depth, evidence.prior,
+        evidence.emulator.kernel,
+    )  # fmt: skip
+    possible = None
+    if settings.output is not None:  # -inf is stored as a missing value
+        infinite = np.isnan(cost)[points.index]
+        if (infinite & ~evidence.failed).any():
+            possible = fit_failures(replace(evidence, failed=infinite))
+    judge = Level(surface.band, outputs, settings.kind != "distance", possible)
+    passing = usable[judge.cost(points.x[usable]) <= surface.best + depth]
+    matching[[_finished(evidence, points.rows[point]) for point in passing]] = True
+    shown = sign * cost[usable[surface.rows], None], sign * surface.means[:, None]
+    check = Check("leave-one-out", np.array([name]), *shown, sign * surface.errors[:, None])
+    notes.insert(
+        0,
+        f"The best {name} is about {sign * surface.best:.5g}; a point matches if it is within "
+        f"{depth:.3g} of that, as {len(passing)} of {len(points)} design points are. "
+        f"It is emulated on a {'plain' if surface.band.warp.power else 'log'} scale.",
+    )
+    own = Emulation((), (possible,) if possible else (), (surface.band,), (check,), tuple(notes))
+    return Fit(judge, own + emulation, matching, outputs)
+
+
+class Undecided(Worst):
+    """A `Judge` that rules nothing out, and does not pass that off as a match."""
+
+    def log_probability(self, x: Array) -> Array:
+        return np.full(len(x), np.log(1e-3))
+
+
+def _finished(evidence: Evidence, rows: Array) -> int:
+    return int(rows[np.isfinite(evidence.y[rows]).sum(axis=1).argmax()])
+
+
+def _left_out(evidence: Evidence, points: Points, cost: Array, name: str) -> tuple[str, ...]:
+    if not (count := np.isnan(cost).sum()):
+        return ()
+    fewest = evidence.criterion.fewest_replicates(int(evidence.targets.matched.sum()))
+    why = f"fewer than {fewest} complete replicates" if fewest > 1 else f"no finite {name}"
+    return (f"{count} of {len(points)} design points have {why}.",)

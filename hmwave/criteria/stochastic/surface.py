@@ -1,0 +1,114 @@
+"""Emulating one cost (a distance, or minus a log-likelihood), and cutting it near its least."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from hmwave.arrays import Array
+from hmwave.criteria.band import Band
+from hmwave.criteria.base import Chancy
+from hmwave.emulators.gp import GP
+from hmwave.emulators.noisy import held_out, mean_of, preferred, regress
+from hmwave.emulators.warps import Warp
+
+SURE = float(-special.ndtri(0.001))  # a point goes when its chance of passing is below this tail
+CAUTION = 1.645  # sds added to a run's emulated cost before it may count as the best
+MOST_POINTS = 600
+TRIAL_POINTS, SEARCH_POINTS = 100, 300
+BLUR = 0.05  # the sd added to a hopeless point, as a share of its excess
+
+
+@dataclass(frozen=True)
+class Level:
+    """A `Judge`: a point passes unless its cost is surely above the band's upper limit."""
+
+    band: Band
+    outputs: int
+    is_likelihood: bool
+    possible: Chancy | None = None  # where the cost is finite, if not everywhere
+
+    @property
+    def cutoff(self) -> float:
+        return SURE
+
+    def ratio(self, x: Array, floor: Array) -> Array:
+        return np.maximum(self.band.scores(x, floor * SURE)[:, 0] / SURE, floor)
+
+    def passes(self, x: Array, level: float) -> Array:
+        return self.ratio(x, np.full(len(x), level)) <= level
+
+    def scores(self, x: Array) -> Array:
+        return np.zeros((len(x), self.outputs))
+
+    def cost(self, x: Array) -> Array:
+        """The emulator's median."""
+        return self.band.warp.inverse(mean_of(self.band.gp, x))
+
+    def _log_possible(self, x: Array) -> Array | float:
+        return self.possible.log_probability(x) if self.possible else 0.0
+
+    def log_probability(self, x: Array) -> Array:
+        return self.band.log_chances(x)[:, 0] + self._log_possible(x)
+
+    def log_likelihood(self, x: Array) -> Array:
+        """The median, since the mean of exp(l) is largest where the emulator knows least.
+
+        A distance has no likelihood; it gets ABC's, the chance of being within the tolerance.
+        """
+        if not self.is_likelihood:
+            return self.log_probability(x)
+        return self._log_possible(x) - self.cost(x)
+
+
+@dataclass(frozen=True)
+class Surface:
+    band: Band
+    best: float  # the least cost, erring on the high side
+    rows: Array  # of the points that it is fitted to ...
+    means: Array  # ... their costs, predicted from the others ...
+    errors: Array  # ... and the standardised errors of those
+
+
+def fit_surface(
+    x: Array, cost: Array, variance: Array, depth: float, prior: Array, kernel: str
+) -> Surface:
+    """Of the plain scale and several logarithmic ones, take that which best predicts low costs."""
+    rows = preferred(cost, MOST_POINTS)
+    x, cost, variance = x[rows], cost[rows], variance[rows]
+    least = float(cost[0])
+    edge = max(least + 2 * depth, float(np.quantile(cost, 0.25)))  # above it, no detail matters
+    reach = edge - least
+
+    def fitted(bend: float, search: int) -> tuple[GP, Warp]:
+        warp = Warp(0.0, least - bend, bend, 0.5, 1e30) if bend else Warp(1.0, least - 1)
+        top = least + (1e4 if bend else 30) * reach  # wilder values only need to look bad
+        values = warp(capped := np.minimum(cost, top))
+        known = np.minimum(variance, (capped - least + depth) ** 2) * warp.slope(capped) ** 2
+        known += (BLUR * np.maximum(values - warp(np.array(edge)), 0)) ** 2
+        return regress(x, values, known, prior, kernel, search), warp
+
+    bends = (0.0, *np.geomspace(depth / 3, 2 * reach, 3))
+    trials = [fitted(bend, TRIAL_POINTS) for bend in bends]
+    choice = int(np.argmax([_censored_score(*trial, cost, edge) for trial in trials]))
+    gp, warp = fitted(bends[choice], SEARCH_POINTS) if len(x) > TRIAL_POINTS else trials[choice]
+
+    means, errors = held_out(gp)
+    near = np.minimum(cost, warp.inverse(means)) <= edge
+    # Hyperparameters have seen the held-out points, which flatters few runs most.
+    factor = max(np.mean(errors[near] ** 2), 1) * (1 + 3 * (x.shape[1] + 3) / len(x))
+    gp = gp.scaled(factor)
+    # The least estimate is lucky as well as good, so the best is taken from the emulator.
+    mean, spread = gp.predict(x[cost <= edge])
+    best = float(warp.inverse(np.min(mean + CAUTION * np.sqrt(spread))))
+    band = Band(gp, warp, 0, float(warp(np.array(best + depth))), np.inf, 0.0, SURE)
+    return Surface(band, best, rows, warp.inverse(means), errors / np.sqrt(factor))
+
+
+def _censored_score(gp: GP, warp: Warp, cost: Array, edge: float) -> float:
+    """The held-out log density of the costs up to `edge`, and of the others' being above it."""
+    mean, variance = (column[:, 0] for column in gp.leave_one_out())
+    sd = np.sqrt(variance + 1e-300)
+    density = np.log(warp.slope(cost) / sd) - ((warp(cost) - mean) / sd) ** 2 / 2
+    above = special.log_ndtr((mean - warp(np.array(edge))) / sd)
+    return float(np.where(cost <= edge, density, above).sum())
