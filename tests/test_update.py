@@ -88,6 +88,34 @@ def test_a_widened_prior_finds_an_answer_outside_the_old_one(hmwave, new_study):
     assert np.allclose(column("y"), column("a") + column("b") ** 2)
 
 
+def test_new_ground_is_tried_even_if_the_emulators_rule_it_out(hmwave, new_study):
+    bump = "def simulate(a, b): return {'y': a + b + 0.75 * 2 ** -(8 * b - 0.8) ** 2, 'z': a}"
+    targets = {"y": Y | {"observed": 1.25}, "z": Z | {"observed": 0.4}}
+    hmwave("run-wave", new_study(bump, parameters={"a": [0, 1], "b": [0.7, 1]}, outputs=targets))
+    edit(parameters=STUDY["parameters"])
+    hmwave("update", RUN)
+    assert state()["runs"] == 15 and 0 < column("b", "pending").max() < 0.7
+    hmwave("run-wave", RUN, "--waves", 2)
+    assert is_nroy(a=0.4, b=0.1) and is_nroy(a=0.4, b=0.85)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_new"),
+    [
+        ({"choice": [0, 1]}, {"choice": [1, 2, 0]}, lambda b: b == 2),
+        ({"integer": [1, 4]}, {"integer": [0, 4]}, lambda b: b == 0),
+        ({"normal": {"mean": 0, "sd": 1}}, {"normal": {"mean": 0, "sd": 9}}, lambda b: abs(b) > 3),
+        ([0.1, 1], {"log_uniform": [0.1, 1]}, None),
+    ],
+)
+def test_only_what_a_prior_adds_counts_as_new_ground(hmwave, simulated, old, new, is_new):
+    simulated(parameters={"a": [0, 1], "b": old})
+    edit(parameters={"a": [0, 1], "b": new})
+    hmwave("update", RUN)
+    added = column("b", "pending")
+    assert len(added) and is_new(added).all() if is_new else not len(added)
+
+
 def test_freeing_a_constant_rules_out_none_of_its_untried_values(hmwave, new_study):
     hmwave("run-wave", new_study(parameters={"a": [0, 1], "b": {"fixed": 0.9}}), status=None)
     edit(parameters={"a": [0, 1], "b": [0, 1]})

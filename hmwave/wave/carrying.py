@@ -24,7 +24,7 @@ def carry_parameters(study: Study, old: Config) -> Iterator[str]:
     known, columns = old.space.columns(runs.parameters), []
     for name, prior in space.priors.items():
         given = known.get(name, np.full(len(runs), None))
-        values = _held(prior, given)
+        values = held(prior, given)
         unfit = np.isnan(values)
         leaving = unfit & (runs.status != SET_ASIDE)
         first = (runs.status == OK) & (runs.wave == 1)
@@ -50,7 +50,7 @@ def carry_parameters(study: Study, old: Config) -> Iterator[str]:
         yield f"Set aside {outside.sum()} pending runs that lie outside the new priors."
 
 
-def _held(prior: Prior, given: Array) -> Array:
+def held(prior: Prior, given: Array) -> Array:
     """The values as this prior stores them, or NaN. They need not be within its bounds."""
     if prior.choices:
         index = {choice: at for at, choice in enumerate(prior.choices)}

@@ -16,6 +16,7 @@ from hmwave.wave.judging import judge
 from hmwave.wave.loop import Listener
 from hmwave.wave.setup import file_changes, fingerprint_of
 from hmwave.wave.simulating import fold_in, pending_requests, simulation_of
+from hmwave.wave.widening import explore_new_ground
 
 # Keys that change neither what a finished run gave, nor how it is judged.
 HARMLESS_TO_RUNS = {"timeout", "replicates", "keep", "discard", "batch", "watch"}
@@ -60,6 +61,7 @@ def adopt(
         study.runs = study.runs.changed(pending, attempt=study.runs.attempt[pending] + 1)
     if changes and not old_runs and (count := reopen_failed(study)):
         yield f"Reopened {count} runs that failed with the old simulator."
+    yield from explore_new_ground(study, old.space)
     if _judged_by(config) != _judged_by(old):
         study.judged = 0
     judged = _judge_again(study, listener)
