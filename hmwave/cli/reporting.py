@@ -1,25 +1,66 @@
 """The report."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
-from hmwave.cli.common import FILE, protect, reading, run_argument, say
+from hmwave.cli.common import FILE, protect, reading, run_argument, say, wave_option
+from hmwave.errors import InputError, counted
+
+FORMATS = ("png", "svg", "pdf")
 
 
 @click.command()
 @run_argument
-@click.option("-o", "--output", type=FILE, help="Default: RUN, ending in .html.")
-def report(run: Path, output: Path | None) -> None:
+@click.option("-o", "--output", type=FILE, help="The page. Default: RUN, ending in .html.")
+@click.option(
+    "--figures", type=click.Path(file_okay=False, path_type=Path), metavar="DIR",
+    help="Also write each figure to a file in this folder.",
+)  # fmt: skip
+@click.option(
+    "--format", "formats", type=click.Choice(FORMATS, case_sensitive=False), multiple=True,
+    help="Of those files; repeat it for several. Default: all three.",
+)  # fmt: skip
+@click.option("--json", "numbers", type=FILE, help="Also write the report's numbers here.")
+@click.option(
+    "--show", metavar="NAME", multiple=True,
+    help="A parameter or output to draw, in place of those that hmwave picks; repeat it.",
+)  # fmt: skip
+@wave_option
+def report(
+    run: Path,
+    output: Path | None,
+    figures: Path | None,
+    formats: Sequence[str],
+    numbers: Path | None,
+    show: Sequence[str],
+    wave: int | None,
+) -> None:
     """Write one self-contained HTML report."""
-    from hmwave.report import files
-    from hmwave.report.build import build
-
+    if formats and not figures:
+        raise click.UsageError("--format needs --figures DIR")
     output = output or run.with_suffix(".html")
-    protect(output, run)
+    for path in filter(None, (output, numbers)):
+        protect(path, run)
+        if not path.parent.is_dir():
+            raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+    if numbers and numbers.resolve() == output.resolve():
+        raise InputError(f"{output} cannot be both the page and the JSON")
     with reading(run) as study:
-        files.write_page(build(study), output)
-    say(f"Wrote {output}")
+        from hmwave.report import files
+        from hmwave.report.build import build
+        from hmwave.report.view import View
+
+        built = build(View(study, wave, show or ()))
+    files.write_page(built, output)
+    say(f"Wrote the report: {output}")
+    if numbers:
+        files.write_numbers(built, numbers)
+        say(f"Wrote its numbers: {numbers}")
+    if figures:
+        files.write_figures(built, figures, dict.fromkeys(formats or FORMATS))
+        say(f"Wrote its {counted(len(built.plots), 'figure')}: {figures}")
 
 
 COMMANDS = (report,)

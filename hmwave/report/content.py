@@ -35,11 +35,19 @@ class Findings:
 
 
 @dataclass(frozen=True)
+class Bar:
+    """A table's cell that shows nested intervals, as shares of its width."""
+
+    outer: tuple[float, float]
+    inner: tuple[float, float]
+
+
+@dataclass(frozen=True)
 class Table:
     kind: ClassVar[str] = "table"
     title: str
     header: Sequence[str]
-    rows: Sequence[Sequence[str]]
+    rows: Sequence[Sequence[str | Bar]]
     caption: str = ""
     words: int = 1  # leading columns that hold words, and so are set flush left
     folded: bool = False

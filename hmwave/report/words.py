@@ -49,10 +49,6 @@ def percent(fraction: float) -> str:
     return f"{fraction:.1%}" if 0 < fraction < 0.03 or 0.99 < fraction < 1 else f"{fraction:.0%}"
 
 
-def count(how_many: int, noun: str) -> str:
-    return f"{how_many:,} {noun}{'s' * (how_many != 1)}"
-
-
 def series(names: Iterable[object], most: int = 6) -> str:
     """`a, b and c`."""
     words = [str(name) for name in names]
@@ -66,3 +62,8 @@ def label(name: object, most: int = 22) -> str:
     text = "".join(c if c.isprintable() else " " for c in str(name))
     half = (most - 1) // 2
     return text if len(text) <= most else f"{text[:half]}\N{HORIZONTAL ELLIPSIS}{text[-half:]}"
+
+
+def value_text(value: object) -> str:
+    """A parameter's value: a real number, a whole one or a choice."""
+    return number(value, 5) if isinstance(value, float) else label(value, 18)

@@ -1,0 +1,93 @@
+"""Whether the region can be trusted: each finding is a test that the study could have failed."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hmwave.errors import counted
+from hmwave.report.sections.validation import LARGE, doubtful, methods
+from hmwave.report.view import MOST_SHOWN, View
+from hmwave.report.words import percent, series
+from hmwave.study.stopping import MOST_CHANGE
+from hmwave.summary import share
+
+Finding = tuple[bool | None, str]
+MOST_LOST = 0.1
+
+
+def trust(view: View) -> list[Finding]:
+    tests = (_emulators, _matches_kept, _estimates, _settled, _circumstances)
+    return [finding for test in tests for finding in test(view)]
+
+
+def _emulators(view: View) -> Iterator[Finding]:
+    for check in methods(view):
+        errors = check.error[~np.isnan(check.error)]
+        within, poor = np.mean(np.abs(errors) <= LARGE), doubtful(check)
+        text = (
+            f"In the {check.method} check, {percent(within)} of {counted(len(errors), 'prediction')} "
+            f"were within {LARGE} standard deviations of the simulator."
+        )
+        if len(poor):
+            text += f" The emulator was overconfident for {series(poor)}."
+        yield not len(poor), text
+
+
+def _matches_kept(view: View) -> Iterator[Finding]:
+    points = np.unique(view.runs.parameters[view.matching], axis=0)
+    points = points[view.space.supports(points)]
+    if len(points):
+        outside = int(np.sum(~view.region.contains(points[: 10 * MOST_SHOWN])))
+        found = counted(len(points), "matching run" if view.direct else "matching design point")
+        if outside:
+            yield outside <= 0.02 * len(points), f"Of the {found}, the region leaves out {outside}."
+        else:
+            yield True, f"The region holds {'every one of ' * (len(points) > 1)}the {found}."
+    elif not view.empty:
+        yield False, "No run has matched yet, so the region rests on the emulators alone."
+
+
+def _estimates(view: View) -> Iterator[Finding]:
+    if view.empty:
+        yield None, "None was found, which does not prove that none exists."
+        return
+    lost, precision = view.summary["lost"], view.summary["precision"]
+    yield (
+        lost <= MOST_LOST,
+        f"By the emulators' own estimate, {percent(lost)} of all matching parameters lie outside "
+        "the region.",
+    )
+    if precision < view.config.stop.precision:
+        yield (
+            False,
+            f"Only {percent(precision)} of the region is expected to match, so it is wider than "
+            "the data allow: much of it is left only because the emulators are unsure.",
+        )
+
+
+def _settled(view: View) -> Iterator[Finding]:
+    readmitted = view.summary["readmitted"]
+    if view.number == 1:
+        yield False, "There has been one wave only. A second would test its emulators on new runs."
+    elif not view.config.waves.revise:
+        yield None, "The waves are nested, so a cut that an early wave got wrong stays in force."
+    elif not view.empty:
+        good = readmitted <= MOST_CHANGE
+        yield (
+            good,
+            f"The previous wave had ruled out {percent(readmitted) if readmitted else 'none'} of "
+            f"this region{'.' if good else ', so it has not settled.'}",
+        )
+
+
+def _circumstances(view: View) -> Iterator[Finding]:
+    if view.study.judged < view.number:
+        yield False, "Runs or settings have changed since this region was worked out."
+    if failing := view.summary["failing_fraction"]:
+        yield (
+            False,
+            f"Another {share(failing)} of the prior is left out only because runs fail there. "
+            "The data do not rule it out.",
+        )
+    for note in view.fit.emulation.notes:
+        yield None, note

@@ -1,0 +1,259 @@
+"""A study as of one wave, with what several sections need of it, each worked out once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hmwave.arrays import Array
+from hmwave.errors import InputError, suggestion
+from hmwave.prediction import Prediction
+from hmwave.region.region import Region
+from hmwave.region.sampling import draws
+from hmwave.report.projection import Projection, explore
+from hmwave.report.rulers import Ruler
+from hmwave.runs import FAILED
+from hmwave.study import Study
+from hmwave.wave.points import matching_runs
+
+MOST_SHOWN = 1200  # runs in a figure
+MOST_VALUES = 8_000_000  # points times outputs, held at a time
+EASY_WORK = 3000  # emulators times runs, up to which nothing is stinted
+LATTICE, MOST_CHOSEN = 10, 24
+ZOOM = 0.4  # a region that spans less of a prior's range than this is magnified
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Points that stand for the whole prior, and are densest near the region."""
+
+    values: Array
+    mass: Array
+    implausibility: Array
+
+
+def _chosen(study: Study, wanted: Sequence[str]) -> tuple[list[int], list[int]]:
+    """The columns of the parameters, and of the outputs, that the user named."""
+    lists = study.config.space.names, study.config.columns
+    for name in wanted:
+        if not any(name in names for names in lists):
+            hint = suggestion(name, [*lists[0], *lists[1][:2000]])
+            raise InputError(f"--show: no free parameter or output '{name}'; {hint}")
+    parameters, outputs = (
+        [own.index(n) for n in dict.fromkeys(wanted) if n in own] for own in lists
+    )
+    if max(len(parameters), len(outputs)) > MOST_CHOSEN:
+        raise InputError(f"--show: a figure holds {MOST_CHOSEN} parameters or outputs at most")
+    return parameters, outputs
+
+
+def _as_of(study: Study, number: int) -> Study:
+    if number == len(study.summaries):
+        return study
+    return replace(
+        study, runs=study.runs[study.runs.wave <= number], summaries=study.summaries[:number],
+        judged=min(study.judged, number), all_run=False,
+    )  # fmt: skip
+
+
+class View:
+    def __init__(self, study: Study, number: int | None = None, show: Sequence[str] = ()) -> None:
+        self.number, self.waves_run = study.finished(number), len(study.summaries)
+        self.study = study = _as_of(study, self.number)
+        self.config, self.space, self.names = study.config, study.config.space, study.config.columns
+        self.chosen_parameters, self.chosen_outputs = _chosen(study, show)
+        wave = study.wave(self.number)
+        self.fit, self.cloud, self.summary = wave.fit, wave.cloud, wave.summary
+        self.summaries = study.summaries
+        self.region, self.targets = study.region(self.number), self.config.targets(self.number)
+        self.cutoff, self.empty = self.summary["cutoff"], not wave.cloud.volume
+        self.runs = study.runs[study.runs.finished & (study.runs.wave <= self.number)]
+        self.rulers = [Ruler.of(*item) for item in self.space.priors.items()]
+        self._samples: dict[int, Sample] = {}
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """A stream for each purpose, so that no figure depends on which others are drawn."""
+        root = self.study.rng(self.number, "report").integers(2**63)
+        return np.random.default_rng([root, *purpose.encode()])
+
+    def afford(self, points: int, every_output: bool = False) -> int:
+        """Fewer points where emulation is costly. It goes by counts, so a report is repeatable."""
+        runs = min(self.distinct_points, 600)
+        work = (len(self.fit.emulation.parts) + len(self.region.cuts)) * runs * (1 + runs / 300)
+        points = int(points * min((EASY_WORK / (work + 20 * len(self.names))) ** 0.5, 1))
+        return max(min(points, MOST_VALUES // len(self.names)) if every_output else points, 60)
+
+    @cached_property
+    def distinct_points(self) -> int:
+        return len(np.unique(self.runs.parameters, axis=0))
+
+    @cached_property
+    def matching(self) -> Array:
+        return np.isin(self.runs.run_id, matching_runs(self.study).run_id)
+
+    @cached_property
+    def failed(self) -> Array:
+        """Runs that crashed, or that left out an output which a match needs."""
+        lacking = np.isnan(self.runs.outputs[:, self.targets.matched]).any(axis=1)
+        return (self.runs.status == FAILED) | (lacking & (self.runs.message != ""))
+
+    @cached_property
+    def misfit(self) -> Array:
+        return self.targets.misfit(self.runs.outputs)
+
+    @cached_property
+    def best(self) -> Array:
+        """A row for each point at which a run worked, the best first."""
+        rows = np.flatnonzero(self.runs.status != FAILED)
+        rows = rows[np.lexsort((self.misfit[rows], ~self.matching[rows]))]
+        rows = rows[np.sort(np.unique(self.runs.parameters[rows], axis=0, return_index=True)[1])]
+        if self.direct:
+            return rows
+        rows = rows[: 4 * MOST_SHOWN]
+        chances = self.fit.judge.log_likelihood(self.space.features(self.runs.parameters[rows]))
+        return rows[np.lexsort((-chances, ~self.matching[rows]))]
+
+    @cached_property
+    def direct(self) -> bool:
+        """Whether each run is judged by itself, each output against its target."""
+        alike = np.array_equal(self.matching, self.misfit <= self.targets.cutoff)
+        return alike and self.by_output and not self.noisy
+
+    @cached_property
+    def by_output(self) -> bool:
+        """Whether single outputs rule points out, which under a likelihood they do not."""
+        return (
+            bool(self.targets.matched.any())
+            and self.cutoff == self.targets.cutoff
+            and bool(self.prior_scores.any())
+        )
+
+    @cached_property
+    def prediction(self) -> Prediction:
+        """At the first points of `values`."""
+        points = self.values[: self.afford(600, every_output=True)]
+        return self.fit.predict(self.space.features(points))
+
+    @cached_property
+    def noisy(self) -> bool:
+        return bool(np.any(self.prediction.noise > 0))
+
+    @cached_property
+    def shown(self) -> Array:
+        """The rows that figures draw: all, or a random share of many."""
+        return np.sort(self.rng("shown").permutation(len(self.runs))[:MOST_SHOWN])
+
+    def implausibility(self, values: Array, number: int | None = None) -> Array:
+        """By every cut but the one for failing runs, on the scale of the cutoff."""
+        number = number or self.number
+        waves = [number] if self.config.waves.revise else range(number, 0, -1)
+        cuts = sum((self.study.wave(k).fit.ruling_cuts for k in waves), ())
+        return Region(self.space, cuts).ratio(values) * self.summaries[number - 1]["cutoff"]
+
+    def sample(self, number: int | None = None) -> Sample:
+        number = number or self.number
+        if number not in self._samples:
+            cloud = self.study.wave(number).cloud
+            step = max(len(cloud.outside) // self.afford(3000), 1)
+            inside = cloud.some(self.afford(1000), self.rng("sample"))
+            left = cloud.volume or max(1 - cloud.outside_mass.sum(), 0)
+            mass = np.append(
+                cloud.outside_mass[::step] * step, np.full(len(inside), left / len(inside))
+            )
+            values = self.space.from_unit(np.vstack([cloud.outside[::step], inside]))
+            self._samples[number] = Sample(values, mass, self.implausibility(values, number))
+        return self._samples[number]
+
+    @cached_property
+    def values(self) -> Array:
+        """A uniform sample of the region or, if it is empty, the least implausible points."""
+        stored = self.space.from_unit(self.rng("order").permutation(self.cloud.unit))
+        if self.empty or all(prior.whole for prior in self.space.priors.values()):
+            return stored
+        more = self.afford(30_000) // (len(stored) * (5 + self.space.size // 2)) * len(stored)
+        more = self.afford(12_000) if self.cloud.volume > 0.2 else more
+        return np.vstack([stored, draws(self.region, self.cloud, more, self.rng("values"))])
+
+    @cached_property
+    def prior(self) -> Array:
+        return self.space.from_unit(self.space.draw(20_000, self.rng("prior")))
+
+    @cached_property
+    def centre(self) -> Array:
+        """The least implausible point of the sample."""
+        sample = self.sample()
+        return sample.values[np.argmin(sample.implausibility)]
+
+    @cached_property
+    def narrowing(self) -> Array:
+        """How much the region says of each parameter: alone, or together with one other."""
+        unit = self.space.to_unit(self.values[:2000])
+        unit = unit + 1e-9 * self.rng("ties").random(unit.shape)
+        alone = 1 - unit.var(axis=0) / (self.space.to_unit(self.prior).var(axis=0) + 1e-300)
+        shared = np.atleast_2d(np.corrcoef(unit.T)) ** 2 - np.eye(self.space.size)
+        return 1 - (1 - alone) * (1 - shared.max(axis=1))
+
+    def parameters(self, most: int) -> list[int]:
+        """Those to draw: the user's choice, or else the most constrained, in the config's order."""
+        ranked = np.argsort(-self.narrowing, kind="stable")
+        return self.chosen_parameters or sorted(ranked[:most].tolist())
+
+    @cached_property
+    def windows(self) -> list[Ruler]:
+        """Each parameter's ruler, narrowed to the region where that is small."""
+        windows = []
+        for ruler, column in zip(self.rulers, self.values.T, strict=True):
+            start, end = ruler([column.min(), column.max()])
+            pad = max(0.35 * (end - start), 1e-9)
+            if not (self.empty or ruler.labels or self.space.size == 1) and end - start < ZOOM:
+                ruler = ruler.part(max(start - pad, min(start, 0)), min(end + pad, max(end, 1)))
+            windows.append(ruler)
+        return windows
+
+    @cached_property
+    def projection(self) -> Projection:
+        columns, sample = self.parameters(LATTICE), self.sample()
+        projection = Projection.blank(columns, [self.windows[c] for c in columns], self.space.size)
+        projection.add(sample.values, sample.implausibility)
+        budget = self.afford(min(4000 * len(columns), 36_000))
+        explore(projection, self.space, self.implausibility, budget, self.rng("projection"))
+        return projection
+
+    @cached_property
+    def prior_scores(self) -> Array:
+        """Each output's implausibility at the first points of `prior`."""
+        points = self.prior[: self.afford(4000, every_output=True)]
+        return self.fit.judge.scores(self.space.features(points))
+
+    @cached_property
+    def ruled_out(self) -> Array:
+        """The share of the prior that each output would rule out alone."""
+        return (self.prior_scores > self.cutoff).mean(axis=0)
+
+    @cached_property
+    def centre_scores(self) -> Array:
+        return self.fit.judge.scores(self.space.features(self.centre[None]))[0]
+
+    def outputs(self, most: int) -> list[int]:
+        """Those to draw: the user's choice, or else those that rule out most, in order."""
+        if self.chosen_outputs:
+            return self.chosen_outputs
+        weight = self.ruled_out + 0.1 * self.targets.matched
+        if self.empty:
+            weight = weight + 10 * self.centre_scores
+        known = np.isfinite(self.runs.outputs[self.shown]).any(axis=0)
+        ranked = [int(c) for c in np.argsort(-weight, kind="stable")[: 50 * most] if known[c]]
+        if len(self.names) > 10 * most and not self.empty:  # neighbours in a long list are alike
+            ranked = ranked[:: max(len(ranked) // (2 * most), 1)]
+        return sorted(ranked[:most])
+
+    def output_ruler(self, column: int) -> Ruler:
+        """Over the target and the runs, bar the wildest."""
+        values = self.runs.outputs[self.shown, column]
+        values = values[np.isfinite(values)]
+        ends = np.array([self.targets.low[column], self.targets.high[column]])
+        if len(values):
+            low, high = np.quantile(values, [0.03, 0.97])
+            values = values[(values >= 2 * low - high) & (values <= 2 * high - low)]
+        return Ruler.over(np.append(values, ends), self.names[column])
