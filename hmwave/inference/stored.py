@@ -3,13 +3,16 @@
 A reader gives None until its command has been run on the newest wave.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from hmwave import store
 from hmwave.arrays import Array
 from hmwave.study import Study
 
+MOST_STORED = 20_000  # draws
 SOURCES = ("nroy", "posterior", "prior")  # what a forecast's parameters may be drawn from
 
 
@@ -25,6 +28,11 @@ class Discrepancy:
     sd: Array
     amplitude: Array  # (draws,) the process's sd, for each of the posterior's draws
     lengths: Array  # (draws, axes) its correlation lengths
+    roughness: Array  # (draws,) the share of its variance that is uncorrelated
+
+    def __getitem__(self, draws: Array) -> "Discrepancy":
+        own = {name: getattr(self, name)[draws] for name in ("amplitude", "lengths", "roughness")}
+        return replace(self, **own)
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,13 @@ class Posterior:
     runs: int = 0  # of the simulator, spent on correcting the emulators
     notes: tuple[str, ...] = ()  # sentences for the user
     discrepancies: tuple[Discrepancy, ...] = ()
+
+    def thinned(self, most: int) -> "Posterior":
+        """With evenly spaced draws."""
+        count = min(most, len(self.values))
+        rows = np.arange(count) * len(self.values) // count
+        learned = tuple(each[rows] for each in self.discrepancies)
+        return replace(self, values=self.values[rows], discrepancies=learned)
 
 
 @dataclass(frozen=True)
@@ -127,7 +142,7 @@ def save(study: Study, *results: Posterior | Forecast | Sensitivity) -> None:
         elif isinstance(result, Sensitivity):
             named["sensitivity"] = result
         elif result.method == "abc":
-            named["abc"] = result
+            named["abc"] = result.thinned(MOST_STORED)
         else:
-            named |= {"posterior": result, "forecast_posterior": None}
+            named |= {"posterior": result.thinned(MOST_STORED), "forecast_posterior": None}
     study.save(**{f"inference/{name}": store.to_tree(it, KINDS) for name, it in named.items()})

@@ -1,0 +1,77 @@
+"""Every output's real value under a distribution of the parameters."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hmwave.arrays import Array
+from hmwave.inference.discrepancy import Learned
+from hmwave.inference.model import Model, Process, residuals
+from hmwave.inference.stored import Forecast, Posterior
+from hmwave.region.sampling import draws
+from hmwave.study import Study
+
+DRAWS, FEWEST_DRAWS = 4000, 200
+MOST_VALUES = 1_000_000  # draws x outputs, unless that leaves too few draws
+SAMPLE = 20_000  # values of each output from which its band is read
+BLOCK = 2_000_000  # such values at a time
+
+
+def forecast(study: Study, under: str | Posterior, level: float = 0.95) -> Forecast:
+    """`under` is "nroy", "prior" or a posterior."""
+    model, rng = Model.of(study), study.rng(study.finished(), "inference")
+    count = int(np.clip(MOST_VALUES // model.fit.outputs, FEWEST_DRAWS, DRAWS))
+    if isinstance(under, Posterior):
+        values = (under := under.thinned(count)).values
+    elif under == "nroy":
+        values = draws(study.region(), study.cloud(), count, rng)
+    else:
+        values = model.space.from_unit(model.space.draw(count, rng))
+    outputs = model.predict(values)
+    shift, doubt = np.zeros_like(outputs.mean), np.tile(model.discrepancy_sd**2, (len(values), 1))
+    for process, hyper in _conditioned(model, under) if isinstance(under, Posterior) else ():
+        known, own = residuals(process.field, outputs), process.field.columns
+        if np.isfinite(known).all():
+            shift[:, own], doubt[:, own] = process.given(hyper, *known)
+    runs = study.runs.outputs[study.runs.finished]
+    parts = outputs.mean, outputs.variance + outputs.noise, shift, doubt
+    low, median, high = _bands(parts, np.sum(runs < 0, axis=0) == 0, level, rng)
+    real = outputs.mean + shift
+    return Forecast(
+        under if isinstance(under, str) else "posterior", level, np.array(model.config.columns),
+        real.mean(axis=0), low, median, high, real.var(axis=0), outputs.variance.mean(axis=0),
+        outputs.noise.mean(axis=0), doubt.mean(axis=0),
+    )  # fmt: skip
+
+
+def _conditioned(model: Model, posterior: Posterior) -> Iterator[tuple[Process, Array]]:
+    """The fields whose observations say something of their discrepancy, with its parameters."""
+    found = {each.output: each for each in posterior.discrepancies}
+    for process in model.processes:
+        if isinstance(process, Learned):
+            own = found[process.field.name]
+            shares = own.amplitude / process.allowance
+            yield process, np.column_stack([shares, own.roughness, own.lengths])
+        elif process.field.discrepancy.correlated:
+            yield process, np.ones((len(posterior.values), 1))
+
+
+def _bands(
+    parts: tuple[Array, ...], positive: Array, level: float, rng: np.random.Generator
+) -> Array:
+    """Quantiles of simulator + discrepancy, given each one's means and variances.
+
+    Both are normal, except that an output that no run has made negative is given a gamma.
+    """
+    count, outputs = parts[0].shape
+    repeats = max(min(SAMPLE, 10 * BLOCK // outputs) // count, 1)
+    step, bands = max(BLOCK // (count * repeats), 1), []
+    for start in range(0, outputs, step):
+        columns = slice(start, start + step)
+        mean, variance, shift, doubt = (np.tile(a[:, columns].T, repeats) for a in parts)
+        skewed = positive[columns, None] & (mean > 0) & (variance > 1e-4 * mean**2)
+        scale = variance[skewed] / mean[skewed]
+        mean[skewed], variance[skewed] = rng.gamma(mean[skewed] / scale, scale), 0
+        sample = mean + shift + np.sqrt(variance + doubt) * rng.standard_normal(mean.shape)
+        bands.append(np.quantile(sample, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=1))
+    return np.hstack(bands)

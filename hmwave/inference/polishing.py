@@ -1,0 +1,26 @@
+"""One more wave, with its runs where the posterior is."""
+
+import numpy as np
+
+from hmwave.design.base import unrun
+from hmwave.design.filling import farthest
+from hmwave.emulators.linalg import whitener
+from hmwave.inference.stored import Posterior
+from hmwave.study import Study
+from hmwave.wave.planning import add_runs, check_room
+
+
+def plan_polish(study: Study, posterior: Posterior, count: int) -> int:
+    """Add pending runs at draws that are far from each other and from earlier runs.
+
+    Distance is measured in the posterior's own spread. Returns the number of design points.
+    """
+    space, replicates = study.config.space, study.config.replicates
+    check_room(study, count * replicates)
+    done = np.unique(study.runs.parameters[study.runs.finished], axis=0)
+    draws = space.to_unit(posterior.values)
+    scale = whitener(np.atleast_2d(np.cov(draws.T)) + 1e-14 * np.eye(space.size)).T
+    unit = unrun(space, draws, done)
+    picked = unit[farthest(unit @ scale, space.to_unit(done) @ scale, count)]
+    add_runs(study, np.repeat(space.from_unit(picked), replicates, axis=0), study.judged + 1)
+    return len(picked)

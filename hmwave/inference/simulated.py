@@ -1,0 +1,117 @@
+"""The likelihood by real simulator runs.
+
+The runs are kept in the run file as set aside, so they join no wave. A command that is given
+again asks for the same points and seeds, finds them there, and so resumes where it stopped.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hmwave.arrays import Array
+from hmwave.criteria.stochastic import estimates
+from hmwave.criteria.stochastic.replicates import Points
+from hmwave.errors import InputError
+from hmwave.inference.model import Model
+from hmwave.prediction import Prediction
+from hmwave.runs import FAILED, SET_ASIDE, Runs
+from hmwave.study import Study
+from hmwave.wave.evidence import evidence_for
+from hmwave.wave.simulating import requests_for, simulation_of, with_results
+
+LABEL = "made by `calibrate`"
+
+
+@dataclass
+class Simulated:
+    study: Study
+    model: Model
+    jobs: int | None
+    progress: Callable[[int, int], None]  # is told the points done and planned
+    planned: int
+    rng: np.random.Generator  # of the seeds alone
+    runs: int = 0
+    failures: list[str] = field(default_factory=list)
+
+    def log_likelihood(self, unit: Array) -> Array:
+        """At unit points; -inf where the runs fail."""
+        config = self.study.config
+        values = np.repeat(self.model.values(unit), config.replicates, axis=0)
+        runs = self._runs(values, self.rng.integers(1, 2**31, len(values)))
+        points = Points(values[:: config.replicates], np.arange(len(runs)) // config.replicates)
+        logs = LIKELIHOODS.get(config.criterion.kind, _of_outputs)(self, unit, runs, points)
+        self.runs += len(runs)
+        self.failures += runs.message[np.isnan(runs.outputs).all(axis=1)].tolist()
+        return np.where(np.isfinite(logs), logs, -np.inf)
+
+    def _runs(self, values: Array, seeds: Array) -> Runs:
+        study, known = self.study, self.study.runs
+        rows = np.flatnonzero((known.status == SET_ASIDE) & np.isin(known.seed, seeds))
+        # A template's format may have rounded the stored parameters.
+        places = dict(zip(known.seed[rows].tolist(), rows.tolist(), strict=True))
+        rows = np.array([places.get(seed, -1) for seed in seeds.tolist()])
+        new = (rows < 0) | ~np.isclose(known.parameters[rows], values, 1e-3, 0).all(axis=1)
+        if new.any():
+            rows[new] = len(known) + np.arange(new.sum())
+            self._make(values[new], seeds[new], self.runs + int(np.sum(~new)))
+        return study.runs[rows]
+
+    def _make(self, values: Array, seeds: Array, before: int) -> None:
+        study, config = self.study, self.study.config
+        runs = Runs.pending(values, seeds, study.judged, len(study.runs) + 1, len(config.columns))
+        source, requests = simulation_of(study), requests_for(config, runs)
+
+        def progress(done: int, _: int) -> None:
+            self.progress(before + done, self.planned * config.replicates)
+
+        source.advance(requests, jobs=self.jobs, wait=True, progress=progress, patient=True)
+        runs = with_results(config, runs, source.collect(requests))
+        messages = np.where(runs.status == FAILED, runs.message, LABEL)
+        study.runs += runs.changed(np.arange(len(runs)), status=SET_ASIDE, message=messages)
+        study.save()
+        source.forget(requests)
+
+
+def _of_outputs(source: Simulated, unit: Array, runs: Runs, points: Points) -> Array:
+    """The replicates' mean carries a share of a stochastic simulator's variance. With the rest
+    added from the emulator, the estimate is unbiased for normal outputs."""
+    model = source.model
+    count, mean, _ = points.table(runs.outputs)
+    noise = np.nan_to_num(model.predict(points.x).noise) * (1 - 1 / np.maximum(count, 1))
+    noise *= model.config.criterion.match == "realisation"
+    whole = np.isfinite(mean[:, model.targets.matched]).all(axis=1)
+    outputs = Prediction(np.nan_to_num(mean), np.zeros_like(mean), noise)
+    return np.where(whole, model.log_given(unit, outputs, model.targets.matched), -np.inf)
+
+
+def _estimated(source: Simulated, unit: Array, runs: Runs, points: Points) -> Array:
+    evidence = evidence_for(source.study, source.study.judged, runs)
+    return estimates.from_replicates(evidence, points)[0]
+
+
+def _printed(source: Simulated, unit: Array, runs: Runs, points: Points) -> Array:
+    config = source.study.config
+    column = config.columns.index(config.criterion.output or "")
+    return estimates.printed(runs.outputs[:, column], points)[0]
+
+
+LIKELIHOODS: dict[str, Callable[[Simulated, Array, Runs, Points], Array]] = {
+    "synthetic_likelihood": _estimated,
+    "abc_likelihood": _estimated,
+    "emulated_likelihood": _estimated,
+    "likelihood": _printed,
+}
+
+
+def require_likelihood(study: Study, method: str) -> None:
+    config, criterion = study.config, study.config.criterion
+    if not config.simulator:
+        raise InputError(f"--method {method} runs the simulator, and {study.path} has none")
+    if criterion.kind == "distance":
+        raise InputError(f"--method {method} needs a likelihood, and a distance is none")
+    if criterion.kind == "abc_likelihood" and method != "importance":
+        raise InputError("an ABC kernel is sized for each batch of runs; use --method importance")
+    fewest = int(config.targets(study.finished()).matched.sum()) + 10
+    if criterion.kind == "emulated_likelihood" and config.replicates < fewest:
+        raise InputError(f"--method {method} needs simulator.replicates of at least {fewest} here")
