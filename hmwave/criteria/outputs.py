@@ -9,7 +9,7 @@ from hmwave.criteria.base import Emulation, Fit
 from hmwave.criteria.evidence import Evidence
 from hmwave.criteria.fields.family import emulate_fields
 from hmwave.criteria.scalars import emulate_scalars
-from hmwave.criteria.stochastic.family import emulate_stochastic
+from hmwave.criteria.stochastic.family import emulate_stochastic, matching_runs
 from hmwave.criteria.worst import Worst
 
 # Each is offered the columns that those before it left, and emulates the ones that suit it.
@@ -37,4 +37,4 @@ def fit_implausibility(evidence: Evidence) -> Fit:
     parts = [part for part in emulation.parts if targets.matched[part.columns].any()]
     parts.sort(key=lambda p: np.sum(p.scores(trial, np.zeros(len(trial))).max(1) <= targets.cutoff))
     judge = Worst(tuple(parts), outputs, targets.cutoff, targets.rank)
-    return Fit(judge, emulation, targets.misfit(evidence.y) <= targets.cutoff, outputs)
+    return Fit(judge, emulation, matching_runs(evidence, judge, emulation), outputs)

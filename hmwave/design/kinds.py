@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.design import learning
+from hmwave.design import learning, optimising
 from hmwave.design.base import Situation
 from hmwave.design.filling import latin_hypercube, maximin, sobol
+from hmwave.design.resampling import resampling
 
 FIRST: dict[str, Callable[[int, int, np.random.Generator], Array]] = {
     "latin_hypercube": latin_hypercube,
@@ -19,4 +20,9 @@ LATER: dict[str, Callable[[Situation], Array]] = {
     "entropy": learning.entropy,
     "expected_entropy": learning.expected_entropy,
     "matches": learning.matches,
+    "resampling": resampling,
+    "expected_improvement": optimising.expected_improvement,
+    "lower_confidence_bound": optimising.lower_confidence_bound,
 }
+# What `auto` means under a criterion whose aim is not the whole region.
+AUTOMATIC = {"distance": "expected_improvement"}

@@ -9,7 +9,10 @@ from hmwave.settings import Section
 MOST_WAVE_RUNS = 1_000_000
 
 FirstDesign = Literal["latin_hypercube", "sobol"]
-LaterDesign = Literal["auto", "maximin", "entropy", "expected_entropy", "matches"]
+LaterDesign = Literal[
+    "auto", "maximin", "entropy", "expected_entropy", "matches",
+    "resampling", "expected_improvement", "lower_confidence_bound",
+]  # fmt: skip
 
 
 class Waves(Section):
@@ -19,3 +22,5 @@ class Waves(Section):
     """false gives nested waves, in which a cut is never undone."""
     first_design: FirstDesign = "latin_hypercube"
     design: LaterDesign = "auto"
+    replication: Literal["equal", "adaptive"] = "equal"
+    """`adaptive` shares a wave's runs between new points and more replicates of old ones."""

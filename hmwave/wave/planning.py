@@ -5,7 +5,8 @@ import numpy as np
 from hmwave.arrays import Array
 from hmwave.design.base import Situation, unrun
 from hmwave.design.filling import fill_prior
-from hmwave.design.kinds import FIRST, LATER
+from hmwave.design.kinds import AUTOMATIC, FIRST, LATER
+from hmwave.design.replicating import allocate
 from hmwave.errors import InputError
 from hmwave.region.sampling import draws
 from hmwave.runs import SET_ASIDE, Runs
@@ -22,8 +23,8 @@ def plan(study: Study, count: int | None) -> None:
     if config.stop.runs is not None and (left := config.stop.runs - study.runs.finished.sum()) > 0:
         count = min(count, -(-int(left) // config.replicates))
     check_room(study, count * config.replicates)
-    values = config.space.from_unit(_points(study, number, count))
-    add_runs(study, np.repeat(values, config.replicates, axis=0), number)
+    values = _first_values(study, count) if number == 1 else _later_values(study, number, count)
+    add_runs(study, values, number)
 
 
 def check_room(study: Study, more: int) -> None:
@@ -43,16 +44,25 @@ def add_runs(study: Study, values: Array, number: int) -> None:
     study.runs += Runs.pending(values, seeds, number, first, len(study.config.columns))
 
 
-def _points(study: Study, number: int, count: int) -> Array:
-    config, rng = study.config, study.rng(number, "design")
+def _first_values(study: Study, count: int) -> Array:
+    config, rng = study.config, study.rng(1, "design")
     space, runs = config.space, study.runs[study.runs.status != SET_ASIDE]
-    if number == 1:
-        unit = FIRST[config.waves.first_design](count, space.size, rng)
-        return fill_prior(space, unit, runs.parameters, rng)
-    wave, region = study.wave(), study.region()
+    unit = FIRST[config.waves.first_design](count, space.size, rng)
+    values = space.from_unit(fill_prior(space, unit, runs.parameters, rng))
+    return np.repeat(values, config.replicates, axis=0)
+
+
+def _later_values(study: Study, number: int, count: int) -> Array:
+    config, rng, wave = study.config, study.rng(number, "design"), study.wave()
+    space, runs, region = config.space, study.runs[study.runs.status != SET_ASIDE], study.region()
     situation = Situation(count, runs, config.targets(number), wave.fit, region, wave.cloud, rng)
-    unit = LATER[config.waves.design](situation)
+    design = config.waves.design
+    design = AUTOMATIC.get(config.criterion.kind, design) if design == "auto" else design
+    unit = LATER[design](situation)
     if len(unit) < count and wave.cloud.volume:  # more than the cloud holds
         more = space.to_unit(draws(region, wave.cloud, count, rng))
         unit = unrun(space, np.vstack([unit, more]), runs.parameters)[:count]
-    return unit
+    if config.waves.replication == "equal" or not len(unit):
+        return np.repeat(space.from_unit(unit), config.replicates, axis=0)
+    fewest = max(config.criterion.fewest_replicates(int(situation.targets.matched.sum())), 2)
+    return np.repeat(*allocate(situation, unit, count * config.replicates, fewest), axis=0)

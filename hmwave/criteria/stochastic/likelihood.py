@@ -11,12 +11,12 @@ from hmwave.criteria.evidence import Evidence
 from hmwave.criteria.failures import fit_failures
 from hmwave.criteria.outputs import emulate_outputs
 from hmwave.criteria.stochastic import estimates
+from hmwave.criteria.stochastic.family import closest_runs
 from hmwave.criteria.stochastic.replicates import Points
-from hmwave.criteria.stochastic.surface import SURE, Level, fit_surface
+from hmwave.criteria.stochastic.surface import FEWEST_POINTS, SURE, Level, fit_surface
 from hmwave.criteria.worst import Worst
 from hmwave.emulators.linalg import squared_distances, standardised
 
-FEWEST_POINTS = 5
 TOLERANCE = 0.01  # of a printed distance, as a share of its range from the best to the typical
 
 
@@ -75,12 +75,13 @@ def _fit(
     settings, outputs = evidence.criterion, len(evidence.names)
     emulation = emulate_outputs(evidence) if settings.emulate_outputs else Emulation()
     emulation = replace(emulation, cuts=(), bands=())  # they predict, and judge nothing
-    usable, matching = np.flatnonzero(np.isfinite(cost)), np.zeros(len(evidence.x), dtype=bool)
+    usable = np.flatnonzero(np.isfinite(cost))
     notes = list(_left_out(evidence, points, cost, name))
     if len(usable) < FEWEST_POINTS:
         notes.append(f"Too few points have a {name} to emulate, so nothing is ruled out.")
         emulation += Emulation(notes=tuple(notes))
-        return Fit(Undecided((), outputs, SURE, 1), emulation, matching, outputs)
+        none = np.zeros(len(evidence.x), dtype=bool)
+        return Fit(Undecided((), outputs, SURE, 1), emulation, none, outputs)
     surface = fit_surface(
         points.x[usable], cost[usable], variance[usable], depth, evidence.prior,
         evidence.emulator.kernel,
@@ -92,7 +93,6 @@ def _fit(
             possible = fit_failures(replace(evidence, failed=infinite))
     judge = Level(surface.band, outputs, settings.kind != "distance", possible)
     passing = usable[judge.cost(points.x[usable]) <= surface.best + depth]
-    matching[[_finished(evidence, points.rows[point]) for point in passing]] = True
     shown = sign * cost[usable[surface.rows], None], sign * surface.means[:, None]
     check = Check("leave-one-out", np.array([name]), *shown, sign * surface.errors[:, None])
     notes.insert(
@@ -102,7 +102,7 @@ def _fit(
         f"It is emulated on a {'plain' if surface.band.warp.power else 'log'} scale.",
     )
     own = Emulation((), (possible,) if possible else (), (surface.band,), (check,), tuple(notes))
-    return Fit(judge, own + emulation, matching, outputs)
+    return Fit(judge, own + emulation, closest_runs(evidence, points, passing), outputs)
 
 
 class Undecided(Worst):
@@ -110,10 +110,6 @@ class Undecided(Worst):
 
     def log_probability(self, x: Array) -> Array:
         return np.full(len(x), np.log(1e-3))
-
-
-def _finished(evidence: Evidence, rows: Array) -> int:
-    return int(rows[np.isfinite(evidence.y[rows]).sum(axis=1).argmax()])
 
 
 def _left_out(evidence: Evidence, points: Points, cost: Array, name: str) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ from hmwave.emulators.warps import Warp
 
 SURE = float(-special.ndtri(0.001))  # a point goes when its chance of passing is below this tail
 CAUTION = 1.645  # sds added to a run's emulated cost before it may count as the best
-MOST_POINTS = 600
+FEWEST_POINTS, MOST_POINTS = 5, 600
 TRIAL_POINTS, SEARCH_POINTS = 100, 300
 BLUR = 0.05  # the sd added to a hopeless point, as a share of its excess
 

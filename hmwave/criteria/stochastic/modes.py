@@ -1,0 +1,97 @@
+"""Finding outputs whose replicates fall into two groups, and which runs are in which."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import special
+
+from hmwave.arrays import Array
+from hmwave.criteria.evidence import Evidence
+from hmwave.criteria.stochastic.moments import can_fit
+from hmwave.criteria.stochastic.replicates import Points
+from hmwave.criteria.stochastic.scales import resolution
+from hmwave.emulators.noisy import mean_of, preferred, regress
+
+APART = 3.0  # two groups' means, in units of the sum of their sds
+MOST_REPLICATES = 100  # at a point, in the search for groups
+FALSE_ALARM = 1e-3
+EXPLAINED = 0.3  # the share of an output's variance that the modes must account for
+
+
+@dataclass(frozen=True)
+class Modes:
+    column: int  # the output that tells them apart
+    high: Array  # (runs,) 1 or 0; NaN if that output is missing
+    columns: Array  # the outputs that differ between them
+
+
+def _splits(ordered: Array, step: float) -> tuple[Array, Array, Array]:
+    """For rows of sorted values, padded with NaN: whether each is in two groups, and their gap."""
+    count = np.isfinite(ordered).sum(axis=1, keepdims=True)
+    values = np.nan_to_num(ordered - ordered[:, :1])
+    left = np.arange(1, ordered.shape[1] + 1)
+    right = np.maximum(count - left, 1)
+    sums, squares = values.cumsum(axis=1), (values**2).cumsum(axis=1)
+    low, high = sums / left, (sums[:, -1:] - sums) / right
+    low_ss = np.maximum(squares - left * low**2, 0)
+    high_ss = np.maximum(squares[:, -1:] - squares - right * high**2, 0)
+    cut = np.where(left < count, low_ss + high_ss, np.inf).argmin(axis=1)
+    sds = np.sqrt(low_ss / np.maximum(left - 1, 1)) + np.sqrt(high_ss / np.maximum(right - 1, 1))
+    two = (high - low > APART * (sds + step)) & (left >= 2) & (right >= 2)
+    rows = np.arange(len(ordered))
+    return two[rows, cut], ordered[rows, cut], ordered[rows, np.minimum(cut + 1, left[-1] - 1)]
+
+
+@cache
+def _chance_split(count: int) -> float:
+    """How often one skewed group of this many looks like two."""
+    draws = np.sort(np.random.default_rng(count).exponential(size=(500, max(count, 2))), axis=1)
+    return float(_splits(draws, 0)[0].mean() + 0.005) if count >= 4 else 0.0
+
+
+def find_modes(evidence: Evidence, points: Points, columns: Array) -> Modes | None:
+    width = min(points.counts.max(), MOST_REPLICATES)
+    slots = np.array([np.pad(r[:width], (0, max(width - len(r), 0)), constant_values=-1) for r in points.rows])  # fmt: skip
+    found = []
+    for column in columns:
+        values = evidence.y[:, column]
+        ordered = np.sort(np.append(values, np.nan)[slots], axis=1)
+        two, low, high = _splits(ordered, resolution(values))
+        expected = sum(map(_chance_split, np.isfinite(ordered).sum(axis=1).tolist()))
+        if two.sum() >= 3 and special.pdtrc(two.sum() - 1, expected) < FALSE_ALARM / len(columns):
+            found.append((-two.sum(), int(column), two, low[two], high[two]))
+    if not found:
+        return None
+    _, column, two, low, high = min(found, key=lambda each: each[:2])
+    values = evidence.y[:, column]
+    upper = values > _boundary(evidence, points.x, two, low, high)[points.index]
+    label = np.where(np.isfinite(values), upper, np.nan)
+    own = [c for c in columns if _differs(points, evidence.y[:, c], label, two)]
+    return Modes(column, label, np.array(own)) if column in own else None
+
+
+def _boundary(evidence: Evidence, x: Array, two: Array, low: Array, high: Array) -> Array:
+    """The value between the modes at each point: one for all, if that falls in most gaps."""
+    ends = np.unique(np.append(low, high))
+    trials = (ends[1:] + ends[:-1]) / 2
+    hits = np.searchsorted(np.sort(low), trials) - np.searchsorted(np.sort(high), trials)
+    if hits.max() >= 0.9 * len(low):
+        return np.full(len(x), trials[hits.argmax()])
+    rows = preferred(low - high, 300)
+    middle, doubt = (low + high)[rows] / 2, ((high - low)[rows] / 8) ** 2
+    gp = regress(x[two][rows], middle, doubt, evidence.prior, evidence.emulator.kernel, 150)
+    boundary = mean_of(gp, x)
+    boundary[two] = (low + high) / 2
+    return boundary
+
+
+def _differs(points: Points, values: Array, label: Array, two: Array) -> bool:
+    masked = [np.where(label == side, values, np.nan) for side in (0, 1)]
+    if not all(can_fit(points, own) for own in masked):
+        return False
+    within, total = (
+        sum((m := points.moments(own))[2] * np.maximum(m[0] - 1, 0) for own in group)[two]  # type: ignore[index]
+        for group in (masked, [values])
+    )
+    return bool(np.mean(within < (1 - EXPLAINED) * total) > 0.5)

@@ -1,0 +1,169 @@
+"""Fitting the mean, the variance and the correlation of replicated outputs."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from hmwave.arrays import Array
+from hmwave.criteria.band import Band
+from hmwave.criteria.base import Check
+from hmwave.criteria.evidence import Evidence
+from hmwave.criteria.stochastic.parts import Ensemble, Noisy
+from hmwave.criteria.stochastic.replicates import Points, typical_variance
+from hmwave.criteria.stochastic.scales import choose_scale, resolution
+from hmwave.emulators.noisy import held_out, mean_of, preferred, regress, regress_variance
+from hmwave.emulators.warps import Warp
+from hmwave.parallel import spread
+from hmwave.targets import implausibility
+
+FEWEST_POINTS = 4
+MOST_POINTS, MOST_VARIANCES = 500, 250
+SEARCH_WORK = 1.2e6  # outputs times the square of the points that hyperparameters are learned from
+PRIOR_REPLICATES = 6  # the weight of the emulated variance, against a point's own
+MOST_FACTORS = 24
+MOST_RESIDUALS = 5000
+COVERAGE = 0.95
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Replicated runs, and how far each point's are from the observations."""
+
+    evidence: Evidence
+    points: Points
+    y: Array
+    badness: Array
+    search: int  # how many points hyperparameters are learned from
+
+    @classmethod
+    def of(cls, evidence: Evidence, points: Points, y: Array, columns: Array) -> "Sample":
+        targets, (_, mean, variance) = evidence.targets, points.table(y[:, columns])
+        limits = targets.centre[columns], targets.below[columns], targets.above[columns]
+        misses = implausibility(mean, typical_variance(variance), *limits)
+        badness = np.log1p(np.nan_to_num(misses, nan=1e9, posinf=1e9) ** 2).sum(axis=1)
+        search = int(np.clip(np.sqrt(SEARCH_WORK / len(columns)), 100, 400))
+        # Points come sorted by their first input, which must not decide between equals.
+        badness += 1e-9 * np.random.default_rng(0).random(len(points))
+        return cls(evidence, points, y, badness, search)
+
+    def ranked(self, usable: Array, most: int) -> Array:
+        return np.flatnonzero(usable)[preferred(self.badness[usable], most)]
+
+
+@dataclass(frozen=True)
+class Column:
+    output: Noisy
+    design: Band  # with the typical noise in its target, and a new point's in its nugget
+    held: Array  # (3, points): the mean given the other points, its error, and its variance
+    noise: Array  # (points,)
+
+
+def fit_column(sample: Sample, column: int) -> Column:
+    evidence, points, values = sample.evidence, sample.points, sample.y[:, column]
+    prior, kernel = evidence.prior, evidence.emulator.kernel
+    count, raw_mean, raw_variance = points.moments(values)
+    warp, of_mean = Warp(), evidence.criterion.match == "mean"
+    if evidence.emulator.transform == "auto":
+        warp = choose_scale(points, values, sample.ranked(count > 1, 100), prior)
+    slope = warp.slope(np.nan_to_num(raw_mean))
+    _, mean, variance = points.moments(warp(values))
+    if of_mean:
+        mean, variance = warp(raw_mean), raw_variance * slope**2
+    # Replicates that happen to agree show that the variance is small, and not that it is zero.
+    least = np.quantile(variance[variance > 0], 0.02) / 4 if variance.any() else 1e-200
+    floor = np.maximum((resolution(values) * slope) ** 2 / 12, least)
+    variance = np.maximum(variance, floor)
+
+    rows = sample.ranked(count > 1, MOST_VARIANCES)
+    logs = regress_variance(
+        points.x[rows], variance[rows], count[rows], prior, kernel, sample.search // 2
+    )
+    noise = np.exp(mean_of(logs, points.x))
+    weight = np.maximum(count - 1, 0) / (count - 1 + PRIOR_REPLICATES)
+    known = (weight * variance + (1 - weight) * noise) / np.maximum(count, 1)
+
+    rows = sample.ranked(count > 0, MOST_POINTS)
+    gp = regress(points.x[rows], mean[rows], known[rows], prior, kernel, sample.search)
+    means, errors = held_out(gp)
+    near = rows[: max(len(rows) // 3, FEWEST_POINTS)]
+    # Hyperparameters have seen the held-out points, which flatters few runs most.
+    seen = min(sample.search / len(rows), 1) * (points.x.shape[1] + 3) / len(rows)
+    factor = max(np.mean(errors**2), np.mean(errors[: len(near)] ** 2), 1) * (1 + 3 * seen)
+    own = np.maximum(gp.leave_one_out()[1][:, 0] - known[rows], 0) * factor
+    held = np.full((3, len(points)), np.nan)
+    held[:, rows] = means, (mean[rows] - means) / np.sqrt(own + known[rows]), own
+    band = Band.of(gp.scaled(factor), warp, evidence.targets, column)
+
+    typical = 0.0 if of_mean else float(np.sqrt(np.median(noise[near])))
+    design = replace(
+        band,
+        gp=replace(band.gp, nugget=float(np.median(gp.noise[: len(near)]))),
+        below=float(np.hypot(band.below, typical)),
+        above=float(np.hypot(band.above, typical)),
+    )
+    return Column(Noisy(band, logs, of_mean), design, held, noise)
+
+
+def can_fit(points: Points, values: Array) -> bool:
+    count = points.moments(values)[0]
+    return bool((count > 0).sum() >= FEWEST_POINTS and (count > 1).any())
+
+
+def fit_ensemble(
+    sample: Sample, columns: Array, label: str = ""
+) -> tuple[Ensemble, tuple[Band, ...], Check]:
+    """The emulator, what further runs should pin down, and its checks, which are by point."""
+    fits = spread(lambda c: fit_column(sample, int(c)), columns, len(sample.points) > 100)
+    points, y = sample.points, sample.y[:, columns]
+    used = np.isfinite([fit.held[0] for fit in fits]).all(axis=0)
+    near = sample.ranked(used, MOST_POINTS)[: max(used.sum() // 3, 10)]
+    rows = np.flatnonzero(np.isin(points.index, near) & np.isfinite(y).all(axis=1))
+    rows = rows[:: len(rows) // MOST_RESIDUALS + 1]
+    warped = np.column_stack([f.output.band.warp(v) for f, v in zip(fits, y[rows].T, strict=True)])
+    ensemble = Ensemble(
+        tuple(fit.output for fit in fits),
+        _loadings(fits, warped, Points(points.x, points.index[rows])),
+        _widening(fits, warped, points.index[rows]),
+    )
+    tested = np.isfinite([fit.held[0] for fit in fits]).any(axis=0)
+    values, means = [], []
+    for fit, own in zip(fits, y.T, strict=True):
+        warp = fit.output.band.warp
+        plain = fit.output.of_mean
+        values.append(points.moments(own)[1] if plain else warp.inverse(points.moments(warp(own))[1]))
+        means.append(warp.inverse(fit.held[0]))
+    names = np.array([sample.evidence.names[column] for column in columns])
+    arrays = (np.array(a).T[tested] for a in (values, means, [fit.held[1] for fit in fits]))
+    check = Check(f"leave-one-point-out{label}", names, *arrays)
+    return ensemble, tuple(fit.design for fit in fits if fit.design.matched), check
+
+
+def _loadings(fits: list[Column], warped: Array, points: Points) -> Array:
+    """Principal factors of the correlation among replicates, shrunk where there are few."""
+    k, spare = len(fits), len(warped) - np.count_nonzero(points.counts)
+    if k == 1 or spare < 2:
+        return np.zeros((k, 1))
+    sds = np.sqrt([fit.noise[points.index] for fit in fits]).T
+    residuals = (warped - points.table(warped)[1][points.index]) / sds
+    residuals /= np.maximum(np.linalg.norm(residuals, axis=0), 1e-9)
+    _, roots, axes = np.linalg.svd(residuals, full_matrices=False)
+    factors = min(k - 1, MOST_FACTORS, len(roots))
+    rest = (roots[factors:] ** 2).sum() / (k - factors)
+    sizes = np.maximum(roots[:factors] ** 2 - rest, 0) * min(spare / (spare + k), 0.999)
+    return axes[:factors].T * np.sqrt(sizes)
+
+
+def _widening(fits: list[Column], warped: Array, index: Array) -> float:
+    """Each run is an observation whose true parameters are known: 95% of them must keep those."""
+    rng, misses = np.random.default_rng(0), []
+    for fit, values in zip(fits, warped.T, strict=True):
+        band = fit.output.band
+        if band.matched and not fit.output.of_mean:
+            sd = min(band.below, band.above)
+            gap = values + sd * rng.standard_normal(len(values)) - fit.held[0, index]
+            misses.append(np.abs(gap) / np.sqrt(fit.held[2, index] + fit.noise[index] + sd**2))
+    if not misses or len(index) < 40:
+        return 1.0
+    normal = -special.ndtri((1 - COVERAGE ** (1 / len(misses))) / 2)
+    return float(max(np.quantile(np.max(misses, axis=0), COVERAGE) / max(normal, band.cutoff), 1))

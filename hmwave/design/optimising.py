@@ -1,0 +1,87 @@
+"""Designs that seek the one best fit, on an emulator of the distance or the likelihood."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special
+
+from hmwave.arrays import Array
+from hmwave.criteria.stochastic.estimates import averaged, squared_misses
+from hmwave.criteria.stochastic.replicates import Points
+from hmwave.criteria.stochastic.surface import FEWEST_POINTS, MOST_POINTS, SEARCH_POINTS, Level
+from hmwave.design.base import Situation, unrun
+from hmwave.design.filling import maximin
+from hmwave.emulators.gp import GP
+from hmwave.emulators.noisy import mean_of, preferred, regress
+
+POOL, ELITE, ROUNDS = 400, 20, 8
+MOST_PICKS = 200  # a larger batch is completed by spreading points
+BOLDNESS = 2.0  # sds below the mean of the lower confidence bound
+
+
+def _cost_emulator(situation: Situation) -> GP | None:
+    """The criterion's own; or else one of the log of the runs' summed squared misses."""
+    if isinstance(situation.fit.judge, Level):
+        return situation.fit.judge.band.gp
+    runs, space = situation.runs, situation.space
+    if not situation.targets.matched.any():
+        return None
+    points = Points.of(space.features(runs.parameters))
+    cost, variance = averaged(squared_misses(runs.outputs, situation.targets, points), points)
+    rows = preferred(cost, MOST_POINTS)
+    rows = rows[np.isfinite(cost[rows])]
+    if len(rows) < FEWEST_POINTS:
+        return None
+    shifted, prior = cost[rows] + np.quantile(cost[rows], 0.25) + 1, space.draw(500, situation.rng)
+    return regress(
+        points.x[rows], np.log(shifted), variance[rows] / shifted**2, situation.features(prior),
+        "rational_quadratic", SEARCH_POINTS,
+    )  # fmt: skip
+
+
+def _pool(situation: Situation, gp: GP) -> Array:
+    """Points of the region, and more of them ever closer to the emulator's least costs."""
+    space, rng = situation.space, situation.rng
+    elite, found = situation.cloud.unit, [situation.candidates(POOL)]
+    for _ in range(ROUNDS):
+        elite = elite[np.argsort(mean_of(gp, situation.features(elite)))[:ELITE]]
+        found.append(elite)
+        a, b, c = elite[rng.integers(len(elite), size=(3, 10 * ELITE))]
+        trial = np.clip(a + 0.7 * (b - c), 1e-9, 1 - 1e-9)
+        elite = np.vstack([elite, trial[situation.region.contains(space.from_unit(trial))]])
+    return unrun(space, np.vstack(found), situation.runs.parameters)
+
+
+def _batch(situation: Situation, gain: Callable[[Array, Array], Array]) -> Array:
+    """One pick at a time, each as if those before it had given just what was predicted."""
+    gp = _cost_emulator(situation)
+    if gp is None or len(unit := _pool(situation, gp)) <= situation.count:
+        return maximin(situation)
+    x, picks = situation.features(unit), list[int]()
+    mean, covariance, best = mean_of(gp, x), gp.covariance(x, x), mean_of(gp, gp.x).min()
+    noise = gp.noise[gp.y[:, 0].argmin()]
+    for _ in range(min(situation.count, MOST_PICKS)):
+        variance = np.maximum(covariance.diagonal(), 1e-14)
+        gains = gain(best - mean, np.sqrt(variance * gp.scale[0]))
+        gains[picks] = -np.inf
+        picks.append(pick := int(gains.argmax()))
+        covariance -= np.outer(covariance[pick], covariance[pick] / (variance[pick] + noise))
+        best = min(best, mean[pick])
+    return unit[picks]
+
+
+def log_improvement(margin: Array, sd: Array) -> Array:
+    """log E max(margin + sd Z, 0), in a form that still ranks points far out in the tail."""
+    z = margin / sd
+    low = np.clip(z, -1e4, 0)
+    tail = np.log1p(low * np.sqrt(np.pi / 2) * special.erfcx(-low / np.sqrt(2))) - z**2 / 2
+    body = np.sqrt(2 * np.pi) * np.maximum(z, 0) * special.ndtr(z) + np.exp(-(z**2) / 2)
+    return np.log(sd / np.sqrt(2 * np.pi)) + np.where(z < 0, tail, np.log(body + 1e-300))
+
+
+def expected_improvement(situation: Situation) -> Array:
+    return _batch(situation, log_improvement)
+
+
+def lower_confidence_bound(situation: Situation) -> Array:
+    return _batch(situation, lambda margin, sd: margin + BOLDNESS * sd)
