@@ -1,6 +1,7 @@
 """One emulated quantity and the interval that it should lie in."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -21,6 +22,14 @@ def log_between(low: Array, high: Array) -> Array:
     upper = special.log_ndtr(np.maximum(high, -1e100))
     share = -np.expm1(np.minimum(special.log_ndtr(low) - upper, 0))
     return upper + np.log(np.maximum(share, 1e-300))
+
+
+class Doubt(NamedTuple):
+    """One thing that is unsure about some points, and the GP whose runs would settle it."""
+
+    log_chance: Array
+    gp: GP
+    inputs: Array  # the points, as that GP takes them
 
 
 @dataclass(frozen=True)
@@ -80,11 +89,16 @@ class Band:
     def log_chances(self, x: Array) -> Array:
         return self.log_chance(*self.gp.predict(x)) if self.matched else np.zeros((len(x), 1))
 
+    def doubts(self, x: Array) -> list[Doubt]:
+        return [Doubt(self.log_chances(x)[:, 0], self.gp, x)]
+
     def log_likelihood(self, x: Array) -> Array:
+        return self.log_density(*self.gp.predict(x))[:, 0]
+
+    def log_density(self, mean: Array, variance: Array) -> Array:
         """Normal in the output's own units; a one-sided limit counts by its probability."""
         if not (self.trusted and self.matched):
-            return np.zeros(len(x))
-        mean, variance = (column[:, 0] for column in self.gp.predict(x))
+            return np.zeros(mean.shape)
         if max(self.below, self.above) == np.inf:
             sd = np.sqrt(variance + min(self.below, self.above) ** 2 + LIMIT_SHARPNESS)
             return special.log_ndtr(np.sign(self.above - self.below) * (mean - self.centre) / sd)

@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.criteria.band import Band
+from hmwave.criteria.band import Doubt
 from hmwave.prediction import Prediction
 
 
@@ -42,9 +42,17 @@ class Part(Protocol):
         """The observations' log density, emulator error included: one number a point."""
 
 
+class Doubtful(Protocol):
+    def doubts(self, x: Array) -> list[Doubt]: ...
+
+
 class Chancy(Cut, Protocol):
     def log_probability(self, x: Array) -> Array:
         """That the point would still pass if the emulators were exact."""
+
+
+class Barrier(Chancy, Doubtful, Protocol):
+    """A cut that runs can teach."""
 
 
 class Judge(Chancy, Protocol):
@@ -76,9 +84,10 @@ class Emulation:
 
     parts: tuple[Part, ...] = ()
     cuts: tuple[Cut, ...] = ()  # besides the judge
-    bands: tuple[Band, ...] = ()  # what further runs should pin down
+    bands: tuple[Doubtful, ...] = ()  # what further runs should pin down
     checks: tuple[Check, ...] = ()
     notes: tuple[str, ...] = ()  # sentences for the user
+    faith: float = 0.0  # the power of the joint probability that may be relied on; see `trimming`
 
     def __add__(self, other: "Emulation") -> "Emulation":
         return Emulation(
@@ -87,6 +96,7 @@ class Emulation:
             self.bands + other.bands,
             self.checks + other.checks,
             self.notes + other.notes,
+            min((side.faith for side in (self, other) if side.parts), default=0.0),
         )
 
 
@@ -96,7 +106,8 @@ class Fit:
     emulation: Emulation
     matching: Array  # which rows of the evidence meet the criterion
     outputs: int
-    failures: Chancy | None = None  # where runs fail, if there is such a place
+    failures: Barrier | None = None  # where runs fail, if there is such a place
+    faith: float = 0.0  # as the emulation's, where the judge's probability is the outputs'
 
     @property
     def ruling_cuts(self) -> tuple[Cut, ...]:

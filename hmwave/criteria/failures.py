@@ -6,7 +6,9 @@ import numpy as np
 from scipy import special
 
 from hmwave.arrays import Array
+from hmwave.criteria.band import Doubt
 from hmwave.criteria.evidence import Evidence
+from hmwave.criteria.unlikely import just_over
 from hmwave.emulators.classifier import Classifier, classify
 
 FEWEST_FAILURES = 3
@@ -22,14 +24,17 @@ class Failures:
     sure: float
 
     def ratio(self, x: Array, floor: Array) -> Array:
-        return np.maximum(self.classifier.margin(x) / self.sure, floor)
+        return np.maximum(just_over(self.classifier.margin(x) - self.sure), floor)
 
     def passes(self, x: Array, level: float) -> Array:
-        return self.classifier.margin(x) / self.sure <= level
+        return just_over(self.classifier.margin(x) - self.sure) <= level
 
     def log_probability(self, x: Array) -> Array:
         """That a run works."""
         return special.log_ndtr(-self.classifier.margin(x))
+
+    def doubts(self, x: Array) -> list[Doubt]:
+        return [Doubt(self.log_probability(x), self.classifier.gp, x)]
 
 
 def fit_failures(evidence: Evidence) -> Failures | None:

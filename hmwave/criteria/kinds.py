@@ -4,11 +4,14 @@ from collections.abc import Callable
 
 from hmwave.criteria.band import Band
 from hmwave.criteria.base import Check, Emulation, Fit
+from hmwave.criteria.cascade import Cascade, Link
 from hmwave.criteria.evidence import Evidence
 from hmwave.criteria.failures import Failures
 from hmwave.criteria.fields import kinds as fields
 from hmwave.criteria.outputs import fit_implausibility
+from hmwave.criteria.regimes import Regimes
 from hmwave.criteria.stochastic import kinds as stochastic
+from hmwave.criteria.unlikely import Unlikely
 from hmwave.criteria.worst import Worst
 from hmwave.emulators.classifier import Classifier
 from hmwave.emulators.gp import GP
@@ -26,6 +29,10 @@ KINDS: dict[str, type] = {
     "check": Check,
     "classifier": Classifier,
     "failures": Failures,
+    "cascade": Cascade,
+    "link": Link,
+    "regimes": Regimes,
+    "unlikely": Unlikely,
     "emulation": Emulation,
     "fit": Fit,
     "gp": GP,

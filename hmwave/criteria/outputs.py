@@ -37,4 +37,5 @@ def fit_implausibility(evidence: Evidence) -> Fit:
     parts = [part for part in emulation.parts if targets.matched[part.columns].any()]
     parts.sort(key=lambda p: np.sum(p.scores(trial, np.zeros(len(trial))).max(1) <= targets.cutoff))
     judge = Worst(tuple(parts), outputs, targets.cutoff, targets.rank)
-    return Fit(judge, emulation, matching_runs(evidence, judge, emulation), outputs)
+    matching = matching_runs(evidence, judge, emulation)
+    return Fit(judge, emulation, matching, outputs, faith=emulation.faith)

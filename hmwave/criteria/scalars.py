@@ -1,5 +1,6 @@
-"""A GP of its own for each output of a repeatable simulator."""
+"""Emulating the outputs of a repeatable simulator, with GPs of their own."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,47 +8,132 @@ import numpy as np
 from hmwave.arrays import Array
 from hmwave.criteria.band import Band
 from hmwave.criteria.base import Check, Emulation
+from hmwave.criteria.calibration import surprise
+from hmwave.criteria.cascade import Cascade, Link
 from hmwave.criteria.evidence import Evidence
-from hmwave.emulators.fitting import emulate
+from hmwave.criteria.layers import Layer, Trainer
+from hmwave.criteria.regimes import Regimes
+from hmwave.criteria.splitting import find_regimes, with_labels
+from hmwave.criteria.wild import wild
 from hmwave.errors import listing
 from hmwave.parallel import spread
 
 FEWEST_RUNS = 4
-MOST_RUNS = 600
-
-
-def _band(evidence: Evidence, column: int) -> tuple[Band, Array, Array] | None:
-    misfit = np.nan_to_num(evidence.targets.misses(evidence.y)).max(axis=1)
-    rows = np.flatnonzero(np.isfinite(evidence.y[:, column]))
-    rows = rows[np.argsort(misfit[rows], kind="stable")][:MOST_RUNS]
-    if len(rows) < FEWEST_RUNS:
-        return None
-    x, y = evidence.x[rows], evidence.y[rows, column]
-    reference = max(evidence.targets.cutoff, np.quantile(misfit[rows], 0.1))
-    remoteness = np.log(np.clip(misfit[rows] / reference, 0.3, 30))
-    fitted = emulate(
-        x, y, evidence.prior, evidence.emulator.kernel,
-        warp=evidence.emulator.transform == "auto", remoteness=remoteness,
-    )  # fmt: skip
-    mean, variance = (a[:, 0] for a in fitted.gp.leave_one_out())
-    errors = (fitted.gp.y[:, 0] - mean) / np.sqrt(variance + 1e-300)
-    factor = max(np.mean(errors**2), 1) * (1 + 3 * fitted.numbers / len(x)) ** 2
-    band = Band.of(fitted.gp.scaled(factor), fitted.warp, evidence.targets, column)
-    checked = np.full((2, len(evidence.x)), np.nan)
-    checked[:, rows] = fitted.warp.inverse(mean), errors / np.sqrt(factor)
-    return replace(band, trusted=True), checked[0], checked[1]
+CASCADE_RUNS = 8  # for each input, before there is anything to be close to
+FAITH = 0.8
+MOST_WIDENINGS = 6
 
 
 def emulate_scalars(evidence: Evidence, columns: Array) -> Emulation:
-    fits = spread(lambda column: _band(evidence, int(column)), columns, len(evidence.x) > 120)
-    done = [fit for fit in fits if fit]
-    lacking = [evidence.names[c] for c, fit in zip(columns, fits, strict=True) if not fit]
-    notes = (f"Too few values to emulate, so ruling nothing out: {listing(lacking)}.",)
-    if not done:
+    enough = np.isfinite(evidence.y[:, columns]).sum(axis=0) >= FEWEST_RUNS
+    notes = tuple(_note(evidence, "Too few values to emulate, so ruling nothing out", columns[~enough]))
+    if not len(columns := columns[enough]):
         return Emulation(notes=notes)
-    bands, means, errors = zip(*done, strict=True)
-    own = [band.column for band in bands]
-    names = np.array(evidence.names)[own]
-    check = Check("leave-one-out", names, evidence.y[:, own], np.array(means).T, np.array(errors).T)
-    judging = tuple(band for band in bands if band.matched)
-    return Emulation(bands, (), judging, (check,), notes if lacking else ())
+    trainer, checks = _trainer(evidence, columns)
+    wides = _easiest_first(trainer, columns)
+    deep = len(trainer.nearest) >= CASCADE_RUNS * evidence.x.shape[1] or trainer.wild.any()
+    regimes = find_regimes(trainer, wides[::-1]) if deep else None
+    if regimes:
+        trainer = with_labels(trainer, regimes[0])
+        wides = _easiest_first(trainer, columns)
+        notes += ("Outputs jump across a surface, and each side is emulated as its own regime.",)
+    cascade, layers = _cascade(trainer, wides, deep)
+    bands = [link.band for link in cascade.links]
+    untrusted = np.array([band.column for band in bands if band.matched and not band.trusted])
+    notes += (
+        *_note(evidence, "Failed validation, so ruling nothing out this wave", untrusted),
+        *_note(evidence, "Wild values were not believed (declare them `missing`)", np.flatnonzero(trainer.wild.any(axis=0))),
+    )
+    checks = (_leave_one_out(evidence, layers), *checks)
+    faith = FAITH * (1 - trainer.doubt) * (deep and cascade.joint and not len(untrusted))
+    if regimes or any(link.close for link in cascade.links):
+        part = Regimes(regimes[1], cascade) if regimes else cascade
+        return Emulation((part,), (), (part,), checks, notes, faith)
+    return Emulation(tuple(bands), (), tuple(b for b in bands if b.matched), checks, notes, faith)
+
+
+def _note(evidence: Evidence, text: str, columns: Array) -> Iterator[str]:
+    if len(columns):
+        yield f"{text}: {listing(evidence.names[column] for column in np.sort(columns))}."
+
+
+def _trainer(evidence: Evidence, columns: Array) -> tuple[Trainer, tuple[Check, ...]]:
+    """Also the check of the last wave's emulators on this wave's runs."""
+    y, targets = evidence.y, evidence.targets
+    unbelieved = np.zeros(y.shape, dtype=bool)
+    for column in columns:
+        centre = targets.centre[column] if targets.matched[column] else np.nan
+        unbelieved[:, column] = wild(y[:, column], centre)
+    trainer = Trainer(evidence, evidence.x.shape[1], unbelieved, np.ones(y.shape[1]))
+    if not (evidence.previous and evidence.fresh.any()):
+        return trainer, ()
+    rows = np.flatnonzero(evidence.fresh)[:2000]
+    forecast = evidence.previous.predict(evidence.x[rows])
+    errors = (y[rows] - forecast.mean) / np.sqrt(forecast.variance + 1e-300)
+    errors[unbelieved[rows]] = np.nan
+    names = np.array(evidence.names)[columns]
+    check = Check("next wave", names, *(a[:, columns] for a in (y[rows], forecast.mean, errors)))
+    return replace(trainer, surprise=surprise(np.clip(errors, -9, 9), trainer.misfit[rows])), (check,)
+
+
+def _easiest_first(trainer: Trainer, columns: Array) -> list[Layer]:
+    def difficulty(layer: Layer) -> float:
+        near = trainer.values(layer)[trainer.nearest]
+        near = near[np.isfinite(near)]
+        return layer.error / (near[: max(len(near) // 3, FEWEST_RUNS)].std() + 1e-300)
+
+    wides = spread(trainer.wide, columns.tolist(), len(trainer.nearest) > 120)
+    return sorted(wides, key=difficulty)
+
+
+def _cascade(trainer: Trainer, wides: Sequence[Layer], deep: bool) -> tuple[Cascade, list[Layer]]:
+    """Also the layer that predicts each output best."""
+    values = [trainer.values(layer) for layer in wides]
+
+    def link(index: int) -> tuple[Link, Layer]:
+        if not deep:
+            return Link(wides[index].band, None, np.empty(0, dtype=int)), wides[index]
+        return trainer.link(wides[index], values[:index])
+
+    links, layers = zip(*spread(link, range(len(wides)), len(trainer.nearest) > 120), strict=True)
+    cascade = Cascade(links, trainer.evidence.targets.rank == 1)
+    return _keeping_matches(cascade, trainer.evidence), list(layers)
+
+
+def _keeping_matches(cascade: Cascade, evidence: Evidence) -> Cascade:
+    """An emulator that would rule out a matching run has failed: it is widened until it does not."""
+    targets = evidence.targets
+    rows = np.flatnonzero(targets.misfit(evidence.y) <= targets.cutoff)[-2000:]
+    met = targets.misses(evidence.y[rows])[:, cascade.columns] <= targets.cutoff
+    for attempt in range(MOST_WIDENINGS + 1):
+        scores = cascade.scores(evidence.x[rows], np.full(len(rows), targets.cutoff))
+        excess = np.max(scores * met, axis=0, initial=0) / targets.cutoff
+        if not np.any(excess > 1):
+            break
+        links = (
+            replace(link, wide=_widened(link.wide, over, attempt), close=link.close and _widened(link.close, over, attempt))
+            if over > 1 else link
+            for link, over in zip(cascade.links, excess, strict=True)
+        )  # fmt: skip
+        cascade = replace(cascade, links=tuple(links))
+    return cascade
+
+
+def _widened(band: Band, excess: float, attempt: int) -> Band:
+    gp, sd = band.gp, min(band.below, band.above)
+    if attempt == MOST_WIDENINGS or not np.isfinite(excess):
+        return replace(band, trusted=False)
+    scale = gp.scale[0] + 1e-300
+    more = 1.1 * (excess**2 - 1) * (sd**2 / scale + gp.nugget + gp.floor) * 2**attempt
+    return replace(band, gp=gp.scaled(1.0, float(gp.floor + more)))
+
+
+def _leave_one_out(evidence: Evidence, layers: Sequence[Layer]) -> Check:
+    layers = sorted(layers, key=lambda layer: layer.band.column)
+    columns = [layer.band.column for layer in layers]
+    mean, error = np.full((2, len(evidence.x), len(layers)), np.nan)
+    for index, layer in enumerate(layers):
+        mean[layer.rows, index] = layer.band.warp.inverse(layer.band.gp.y[:, 0] - layer.residual)
+        error[layer.rows, index] = layer.residual / np.sqrt(layer.variance + 1e-300)
+    rows, names = np.isfinite(mean).any(axis=1), np.array(evidence.names)[columns]
+    return Check("leave-one-out", names, evidence.y[rows][:, columns], mean[rows], error[rows])

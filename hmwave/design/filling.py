@@ -4,7 +4,7 @@ import numpy as np
 
 from hmwave.arrays import Array
 from hmwave.design.base import Situation, unrun
-from hmwave.emulators.linalg import squared_distances
+from hmwave.emulators.linalg import farthest, squared_distances
 from hmwave.space import Space
 
 MOST_OPTIMISED = 2000  # past this many points, random ones fill the space as well
@@ -44,19 +44,6 @@ def sobol(count: int, size: int, rng: np.random.Generator) -> Array:
     from scipy.stats import qmc  # slow to import
 
     return qmc.Sobol(size, rng=rng).random_base2(int(np.ceil(np.log2(count))))[:count]
-
-
-def farthest(candidates: Array, taken: Array, count: int) -> Array:
-    """Indices of candidates, each as far as can be from `taken` and from those before it."""
-    if count >= len(candidates) or count > MOST_OPTIMISED:
-        return np.arange(min(count, len(candidates)))
-    gaps = squared_distances(candidates, taken[-MOST_OPTIMISED:]).min(axis=1, initial=np.inf)
-    picks = np.zeros(count, dtype=int)
-    for index in range(count):
-        picks[index] = gaps.argmax()
-        gaps = np.minimum(gaps, ((candidates - candidates[picks[index]]) ** 2).sum(axis=1))
-        gaps[picks[index]] = -1
-    return picks
 
 
 def fill_prior(space: Space, unit: Array, existing: Array, rng: np.random.Generator) -> Array:

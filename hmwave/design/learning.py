@@ -8,9 +8,9 @@ import numpy as np
 from scipy import special
 
 from hmwave.arrays import Array
-from hmwave.criteria.band import Band
 from hmwave.design.base import Situation, unrun
-from hmwave.design.filling import farthest, maximin
+from hmwave.design.filling import maximin
+from hmwave.emulators.linalg import farthest
 from hmwave.region.moves import Mover
 
 POOL = 600  # candidate points, which also stand for the region
@@ -55,16 +55,19 @@ class _Batch:
     """What is uncertain about a pool of points, as runs are planned at some of them."""
 
     def __init__(self, situation: Situation, unit: Array, power: float) -> None:
-        x, bands = situation.features(unit), situation.fit.emulation.bands
-        own = np.array([band.log_chance(*band.gp.predict(x))[:, 0] for band in bands])
+        x = situation.features(unit)
+        fit = situation.fit
+        sources = (*fit.emulation.bands, *([fit.failures] if fit.failures else []))
+        doubts = [doubt for source in sources for doubt in source.doubts(x)]
+        own = np.array([doubt.log_chance for doubt in doubts])
         others = np.minimum(situation.fit.log_probability(x) - own, 0)
         # A band's doubt about a point matters only if the others leave that point a chance.
         doubt = _entropy(np.exp(np.maximum(own, -30))) ** power * np.exp(
             power * (others - others.max())
         )
         chosen = np.argsort(-doubt.sum(axis=1), kind="stable")[:MOST_BANDS]
-        self.bands: list[Band] = [bands[index] for index in chosen]
-        self.covariance = np.array([band.gp.covariance(x, x) for band in self.bands])
+        self.bands = [doubts[index] for index in chosen]
+        self.covariance = np.array([band.gp.covariance(band.inputs, band.inputs) for band in self.bands])
         self.nugget = np.array([[band.gp.nugget] for band in self.bands])
         self.start = self.variance
         self.covariance = (self.covariance / self.start.mean(axis=1)[:, None, None]).astype(

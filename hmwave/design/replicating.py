@@ -66,7 +66,8 @@ def allocate(situation: Situation, unit: Array, budget: int, fewest: int) -> tup
 
     x, points = space.features(values[sites]), Points.of(space.features(runs.parameters))
     region = situation.features(situation.cloud.some(REFERENCE, rng))
-    models = [_Learning(band, x, region, points) for band in situation.fit.emulation.bands]
+    bands = [band for band in situation.fit.emulation.bands if isinstance(band, Band)]
+    models = [_Learning(band, x, region, points) for band in bands]
     models = sorted(models, key=lambda model: -model.doubt.sum())[:MOST_BANDS]
     for site in np.flatnonzero(counts[sites]):
         for model in models:

@@ -6,8 +6,7 @@ from scipy import special
 from hmwave.arrays import Array
 from hmwave.criteria.stochastic.surface import Level
 from hmwave.design.base import Situation, unrun
-from hmwave.design.filling import farthest
-from hmwave.emulators.linalg import squared_distances
+from hmwave.emulators.linalg import farthest, squared_distances
 from hmwave.targets import implausibility
 
 PARTICLES, SUB_WAVES = 2000, 4

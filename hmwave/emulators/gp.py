@@ -37,11 +37,13 @@ class GP:
     nugget: float  # the same at a new point
     level: Array  # (k,) the prior mean
     scale: Array  # (k,)
+    floor: float = 0.0  # added at a new point like the nugget, for faults of the model itself
 
-    def scaled(self, factor: Array | float) -> "GP":
+    def scaled(self, factor: Array | float, floor: float | None = None) -> "GP":
         """With every variance multiplied by `factor`. The algebra already done carries over."""
-        copy = replace(self, scale=self.scale * factor)
-        copy.__dict__.update(self.__dict__ | {"scale": copy.scale})
+        copy = replace(self)
+        changes = {"scale": self.scale * factor, "floor": self.floor if floor is None else floor}
+        copy.__dict__.update(self.__dict__ | changes)
         return copy
 
     def _inputs(self, x: Array) -> Array:
@@ -77,37 +79,63 @@ class GP:
         anchors = lifted(centred @ self.metric, False).T.copy()
         return anchors, regressors.copy(), regressors @ self.weights, panels
 
+    def _blocks(self, count: int) -> list[slice]:
+        step = max(BLOCK // len(self.x), 64)
+        return [slice(start, start + step) for start in range(0, count, step)]
+
+    def _unexplained(self, cross: Array, regressors: Array) -> Array:
+        """The posterior variance over `scale`. Overwrites `cross`."""
+        _, known, _, panels = self._fixed
+        cross += regressors @ known
+        left = 1 + np.einsum("ij,ij->i", regressors, regressors)
+        for panel in panels:
+            explained = cross[:, : len(panel)] @ panel
+            left -= np.einsum("ij,ij->i", explained, explained)
+        return left
+
+    def _variance(self, unexplained: Array) -> Array:
+        return (np.maximum(unexplained, 0) + self.nugget + self.floor)[:, None] * self.scale
+
     def predict(
         self, x: Array, wanted: Callable[[Array, slice], Array] | None = None
     ) -> tuple[Array, Array]:
         """Mean and variance, each (m, k).
 
         The variance is most of the cost. `wanted` is shown a block's means and rows, and picks
-        those that need one; the others get only the nugget's.
+        those that need one; the others get only the nugget's and the floor's.
         """
-        anchors, known, slopes, panels = self._fixed
+        anchors, _, coefficients, _ = self._fixed
         centred = self._inputs(x)
         points, regressors = lifted(centred @ self.metric, True), self._regressors(centred)
-        mean, spread = regressors @ slopes + self.level, np.zeros(len(x))
-        step = max(BLOCK // len(self.x), 64)
-        for start in range(0, len(x), step):
-            block = slice(start, start + step)
-            rows: slice | Array = block
-            cross = KERNELS[self.kernel].value(points[rows] @ anchors)
-            mean[rows] += cross @ self.weights
-            if wanted is not None:
-                picked = np.flatnonzero(wanted(mean[block], block))
-                if not len(picked):
-                    continue
-                cross, rows = cross[picked], start + picked
-            basis = regressors[rows]
-            cross += basis @ known
-            left = 1 + np.einsum("ij,ij->i", basis, basis)
-            for panel in panels:
-                explained = cross[:, : len(panel)] @ panel
-                left -= np.einsum("ij,ij->i", explained, explained)
-            spread[rows] = left
-        return mean, (np.maximum(spread, 0) + self.nugget)[:, None] * self.scale
+        mean, left = regressors @ coefficients + self.level, np.zeros(len(x))
+        for block in self._blocks(len(x)):
+            cross = KERNELS[self.kernel].value(points[block] @ anchors)
+            mean[block] += cross @ self.weights
+            if wanted is None:
+                left[block] = self._unexplained(cross, regressors[block])
+            elif len(picked := np.flatnonzero(wanted(mean[block], block))):
+                rows = block.start + picked
+                left[rows] = self._unexplained(cross[picked], regressors[rows])
+        return mean, self._variance(left)
+
+    def linearise(self, x: Array, first: int) -> tuple[Array, Array, Array]:
+        """For a single output: mean, variance, and the mean's slopes in inputs `first` onwards."""
+        anchors, _, coefficients, _ = self._fixed
+        centred, along = self._inputs(x), self.metric[first:].T
+        mapped, regressors = centred @ self.metric, self._regressors(centred)
+        points = lifted(mapped, True)
+        pulls = self.weights * np.hstack([np.ones((len(self.x), 1)), anchors[:-2].T @ along / -2])
+        mean, left = regressors @ coefficients + self.level, np.zeros(len(x))
+        sums = np.zeros((len(x), pulls.shape[1]))
+        for block in self._blocks(len(x)):
+            cross, slope = KERNELS[self.kernel].with_slope(points[block] @ anchors)
+            mean[block] += cross @ self.weights
+            sums[block] = slope @ pulls
+            left[block] = self._unexplained(cross, regressors[block])
+        slopes = 2 * (sums[:, 1:] - sums[:, :1] * (mapped @ along))
+        slopes += np.sqrt(self.trend) * coefficients[1 + first :, 0]
+        stretch = (1 + self.bend[first:] * centred[:, first:]) / self.width[first:]
+        return mean[:, 0], self._variance(left)[:, 0], slopes * stretch
 
     def covariance(self, a: Array, b: Array) -> Array:
         """The posterior covariance over `scale`, without nuggets."""

@@ -5,6 +5,8 @@ import numpy as np
 
 from hmwave.arrays import Array
 
+MOST_SPACED = 2000  # past this many points, random ones are as well spread
+
 
 def whitener(covariance: Array) -> Array:
     """The lower triangular W with W' W = covariance^-1: the inverse of the Cholesky factor."""
@@ -39,3 +41,16 @@ def standardised(points: Array) -> tuple[Array, Array]:
     """The origin and the width of each column."""
     width = points.std(axis=0)
     return points.mean(axis=0), np.where(width > 0, width, 1)
+
+
+def farthest(candidates: Array, taken: Array, count: int) -> Array:
+    """Indices of candidates, each as far as can be from `taken` and from those before it."""
+    if count >= len(candidates) or count > MOST_SPACED:
+        return np.arange(min(count, len(candidates)))
+    gaps = squared_distances(candidates, taken[-MOST_SPACED:]).min(axis=1, initial=np.inf)
+    picks = np.zeros(count, dtype=int)
+    for index in range(count):
+        picks[index] = gaps.argmax()
+        gaps = np.minimum(gaps, ((candidates - candidates[picks[index]]) ** 2).sum(axis=1))
+        gaps[picks[index]] = -1
+    return picks

@@ -3,8 +3,7 @@
 import numpy as np
 
 from hmwave.design.base import unrun
-from hmwave.design.filling import farthest
-from hmwave.emulators.linalg import whitener
+from hmwave.emulators.linalg import farthest, whitener
 from hmwave.inference.stored import Posterior
 from hmwave.study import Study
 from hmwave.wave.planning import add_runs, check_room

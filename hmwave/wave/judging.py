@@ -11,6 +11,7 @@ from hmwave.criteria.failures import fit_failures
 from hmwave.criteria.kinds import CRITERIA
 from hmwave.region.region import Region
 from hmwave.region.sampling import Cloud, sample_region
+from hmwave.region.trimming import trim
 from hmwave.runs import FAILED, OK
 from hmwave.study import Study, Wave
 from hmwave.summary import Summary
@@ -35,6 +36,9 @@ def judge(study: Study, number: int) -> Wave:
     plausible = cloud = sample_region(Region(space, fit.ruling_cuts + inherited), rng)
     if fit.failures and plausible.volume:
         cloud = sample_region(Region(space, fit.cuts + inherited), rng, start=plausible)
+    failing = max(plausible.volume - cloud.volume, 0.0)
+    if cloud.volume and fit.faith:
+        fit, cloud = trim(space, fit, inherited, cloud, evidence.x[fit.matching], rng)
 
     values = space.from_unit(cloud.some(POINTS, rng))
     precision, lost = _trust(study, fit, cloud, values)
@@ -51,7 +55,7 @@ def judge(study: Study, number: int) -> Wave:
         cutoff=float(fit.judge.cutoff),
         precision=precision,
         lost=lost,
-        failing_fraction=max(plausible.volume - cloud.volume, 0.0),
+        failing_fraction=failing,
         cutting=_cutting(evidence, fit),
         notes=[*fit.emulation.notes, *([first_failure(failed)] if len(failed) else [])],
         diagnosis=diagnose(evidence, fit, space.features(values), cloud.volume, plausible.volume),

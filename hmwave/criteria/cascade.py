@@ -1,0 +1,157 @@
+"""Emulators that build on each other: a hard output is a function of the inputs and of easy ones.
+
+Outputs of one simulator share its nonlinearities, so the easy ones are better coordinates than the
+inputs alone. Errors pass down the cascade as in an extended Kalman filter. When asking whether a
+point matches, each output is conditioned on its target before the next is predicted, which tests
+the outputs jointly and keeps the later GPs where their runs are.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from hmwave.arrays import Array
+from hmwave.criteria.band import LIMIT_SHARPNESS, Band, Doubt, log_between
+from hmwave.prediction import Prediction
+
+CHUNK = 1000  # points at a time, each with a covariance matrix
+FARTHEST = 3.0  # standard deviations that conditioning may move an output
+AGREEMENT = 2.0  # in the wide emulator's standard deviations
+VETO = 2.0
+
+# From an output's mean and sd: the shift of its mean in sds, and the share of its variance removed.
+Update = Callable[[Band, Array, Array], tuple[Array, Array]]
+
+
+def _within_target(band: Band, mean: Array, sd: Array) -> tuple[Array, Array]:
+    """The moments of a truncated normal."""
+    low, high = (band.low - mean) / sd, (band.high - mean) / sd
+    width = np.clip((band.high - band.low) / sd, 1e-3, 50)
+    low, high = np.clip(low, -40, FARTHEST), np.clip(high, -FARTHEST, 40)
+    low, high = (
+        np.where(high == -FARTHEST, high - width, low),
+        np.where(low == FARTHEST, low + width, np.maximum(high, low + 1e-3)),
+    )
+    scale = log_between(low, high) + np.log(2 * np.pi) / 2
+    below, above = np.exp(-(low**2) / 2 - scale), np.exp(-(high**2) / 2 - scale)
+    shift = below - above
+    return shift, np.clip(shift**2 + high * above - low * below, 0, 1)
+
+
+def _observed(band: Band, mean: Array, sd: Array) -> tuple[Array, Array]:
+    if max(band.below, band.above) == np.inf:
+        return _within_target(band, mean, sd)
+    share = sd**2 / (sd**2 + ((band.below + band.above) / 2) ** 2)
+    return np.clip(share * (band.centre - mean) / sd, -FARTHEST, FARTHEST), share
+
+
+@dataclass(frozen=True)
+class Link:
+    """An output's two emulators, on one scale. The close one gives little weight to runs that are
+    far from the targets, so only the wide one knows the rest of the prior."""
+
+    wide: Band
+    close: Band | None
+    parents: Array  # earlier links, whose values are the close GP's last inputs
+
+    @property
+    def band(self) -> Band:
+        return self.close or self.wide
+
+
+class Step(NamedTuple):
+    link: Link
+    inputs: Array
+    mean: Array
+    variance: Array
+
+
+@dataclass(frozen=True)
+class Cascade:
+    """A `Part`."""
+
+    links: tuple[Link, ...]
+    joint: bool  # whether a match must meet every target
+
+    @property
+    def columns(self) -> Array:
+        return np.array([link.wide.column for link in self.links])
+
+    def _steps(self, x: Array, update: Update | None) -> Iterator[Step]:
+        # The state holds only the outputs that are parents, and grows as they are reached.
+        kept = np.unique(np.concatenate([link.parents for link in self.links]))
+        means, covariance = np.zeros((len(kept), len(x))), np.zeros((len(kept), len(kept), len(x)))
+        size = 0
+        for index, link in enumerate(self.links):
+            slots = np.searchsorted(kept, link.parents)
+            inputs = np.hstack([x, means[slots].T])
+            mean, variance, slopes = link.band.gp.linearise(inputs, x.shape[1])
+            shared = np.einsum("mp,pkm->km", slopes, covariance[slots, :size])
+            variance += np.maximum(np.einsum("mp,pm->m", slopes, shared[slots]), 0)
+            yield Step(link, inputs, mean, variance)
+            if index in kept:
+                shared, means[size] = np.vstack([shared, variance]), mean
+                size += 1
+                covariance[size - 1, :size] = covariance[:size, size - 1] = shared
+            if update and link.band.matched and link.band.trusted:
+                sd = np.sqrt(variance + LIMIT_SHARPNESS)
+                shift, share = update(link.band, mean, sd)
+                shared /= sd
+                means[:size] += shared * shift
+                covariance[:size, :size] -= (shared * share)[:, None] * shared
+
+    def _moments(self, x: Array, update: Update | None) -> Iterator[tuple[Link, Array, Array]]:
+        moments = np.zeros((len(self.links), 2, len(x)))
+        for start in range(0, len(x), CHUNK):
+            rows = slice(start, start + CHUNK)
+            moments[..., rows] = [step[2:] for step in self._steps(x[rows], update)]
+        return zip(self.links, *moments.swapaxes(0, 1), strict=True)
+
+    @property
+    def _matching(self) -> Update | None:
+        return _within_target if self.joint else None
+
+    def predict(self, x: Array) -> Prediction:
+        moments = []
+        for link, mean, variance in self._moments(x, None):
+            if link.close:
+                wide, spread = (column[:, 0] for column in link.wide.gp.predict(x))
+                better = (variance < spread) & ((mean - wide) ** 2 < AGREEMENT**2 * spread)
+                mean, variance = np.where(better, mean, wide), np.where(better, variance, spread)
+            moments.append(link.wide.warp.moments(mean, variance))
+        mean, variance = np.transpose(moments, (1, 2, 0))
+        return Prediction(mean, variance, np.zeros_like(mean))
+
+    def scores(self, x: Array, floor: Array) -> Array:
+        scores = []
+        for link, mean, variance in self._moments(x, self._matching):
+            own = link.band.score(mean, variance) if link.band.trusted else np.zeros(len(x))
+            if link.close:
+                own = np.maximum(own, link.wide.scores(x, np.maximum(floor, own))[:, 0])
+            scores.append(own)
+        return np.column_stack(scores)
+
+    def log_chances(self, x: Array) -> Array:
+        """Each given that the earlier ones are met, less what the wide emulator has against it."""
+        logs, floor = [], np.full(len(x), VETO)
+        for link, mean, variance in self._moments(x, self._matching):
+            logs.append(link.band.log_chance(mean, variance))
+            if link.close:
+                wide, spread = (column[:, 0] for column in link.wide.gp.predict(x))
+                gap = np.maximum(link.wide.low - wide, wide - link.wide.high) / np.sqrt(spread + LIMIT_SHARPNESS)
+                logs[-1] = np.minimum(logs[-1], special.log_ndtr(-gap) + VETO)
+        return np.column_stack(logs)
+
+    def log_likelihood(self, x: Array) -> Array:
+        moments = self._moments(x, _observed)
+        return np.sum([link.band.log_density(*normal) for link, *normal in moments], axis=0)
+
+    def doubts(self, x: Array) -> list[Doubt]:
+        return [
+            Doubt(link.band.log_chance(mean, variance), link.band.gp, inputs)
+            for link, inputs, mean, variance in self._steps(x, self._matching)
+            if link.band.matched
+        ]

@@ -1,0 +1,149 @@
+"""Fitting an output's wide and close emulators."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hmwave.arrays import Array
+from hmwave.criteria.band import Band
+from hmwave.criteria.calibration import calibrated
+from hmwave.criteria.cascade import Link
+from hmwave.criteria.evidence import Evidence
+from hmwave.criteria.wild import tamed
+from hmwave.emulators.fitting import Fitted, emulate
+from hmwave.emulators.linalg import farthest, standardised
+from hmwave.emulators.warps import Warp
+
+WIDE_RUNS, CLOSE_RUNS = 250, 500  # the most that each layer holds, or else ...
+WIDE_PER_INPUT, CLOSE_PER_INPUT = 8, 14
+MOST_PARENTS = 4
+ACCURATE = 0.03  # an error, in the target's sds, that needs no second emulator
+WORTHWHILE = 0.8  # the close error over the wide one
+NEAR_RUNS = 1.0  # for each input, that halve the doubt
+DOUBTED_VARIANCE, DOUBTED_FLOOR = 3.0, 0.5
+
+
+@dataclass(frozen=True)
+class Layer:
+    band: Band
+    rows: Array  # the runs that it holds
+    residual: Array  # leave-one-out, at those
+    variance: Array
+    error: float  # the root mean square residual near the targets
+    cost: float
+
+    @property
+    def accurate(self) -> bool:
+        return self.error <= ACCURATE * min(self.band.below, self.band.above, self.band.gp.y.std())
+
+
+@dataclass(frozen=True)
+class Trainer:
+    evidence: Evidence
+    inputs: int  # the simulator's own, without any label
+    wild: Array  # which values are not to be believed
+    surprise: Array  # for each output, the variance factor that the last wave's errors call for
+
+    @cached_property
+    def misfit(self) -> Array:
+        """By the values that a run has."""
+        return np.nan_to_num(self.evidence.targets.misses(self.evidence.y)).max(axis=1)
+
+    @cached_property
+    def nearest(self) -> Array:
+        rows = np.argsort(self.misfit, kind="stable")
+        return rows[np.isfinite(self.evidence.y[rows]).any(axis=1)]
+
+    @cached_property
+    def spaced(self) -> Array:
+        """Runs in an order in which the first few already cover the prior."""
+        x, most = self.evidence.x[self.nearest, : self.inputs], self._most(WIDE_RUNS, WIDE_PER_INPUT)
+        if len(x) <= most:
+            return self.nearest
+        x = x / standardised(self.evidence.prior)[1][: self.inputs]
+        first = self.nearest[farthest(x, x[:0], most)]
+        return np.concatenate([first, np.setdiff1d(self.nearest, first)])
+
+    @cached_property
+    def doubt(self) -> float:
+        """From 1, while no run is near the targets, towards 0."""
+        targets = self.evidence.targets
+        misfit = np.minimum(targets.misfit(self.evidence.y), 1e9) / (2 * targets.cutoff)
+        return float(1 / (1 + np.exp(-(misfit**2)).sum() / (NEAR_RUNS * self.inputs)))
+
+    def _most(self, least: int, per_input: int) -> int:
+        return min(max(least, per_input * self.inputs), 2 * least)
+
+    def _layer(self, column: int, rows: Array, fitted: Fitted, warp: Warp, *extra: float) -> Layer:
+        rank = np.argsort(np.argsort(self.misfit[rows], kind="stable"))
+        fit = calibrated(fitted, rank, self.inputs, *extra)
+        band = replace(Band.of(fit.gp, warp, self.evidence.targets, column), trusted=fit.skilful)
+        return Layer(band, rows, fit.residual, fit.variance, fit.error, fitted.cost)
+
+    def wide(self, column: int) -> Layer:
+        evidence, y = self.evidence, tamed(self.evidence.y[:, column], self.wild[:, column])
+        rows = self.spaced[np.isfinite(y[self.spaced])][: self._most(WIDE_RUNS, WIDE_PER_INPUT)]
+        fitted = emulate(
+            evidence.x[rows], y[rows], evidence.prior, evidence.emulator.kernel,
+            warp=evidence.emulator.transform == "auto",
+        )  # fmt: skip
+        return self._layer(column, rows, fitted, fitted.warp, self.surprise[column], 0.0)
+
+    def values(self, wide: Layer) -> Array:
+        """Each run's value on the wide emulator's scale; NaN if it has none to be believed."""
+        column = wide.band.column
+        return wide.band.warp(np.where(self.wild[:, column], np.nan, self.evidence.y[:, column]))
+
+    def link(self, wide: Layer, earlier: Sequence[Array]) -> tuple[Link, Layer]:
+        """`earlier` has the `values` of the outputs that may be parents."""
+        evidence, y, column = self.evidence, self.values(wide), wide.band.column
+        alone = Link(wide.band, None, np.empty(0, dtype=int)), wide
+        rows = self.nearest[np.isfinite(y[self.nearest])]
+        whole = len(rows) == len(wide.rows) == np.isfinite(evidence.y[:, column]).sum()
+        if wide.accurate:
+            return alone
+        rows = rows[: self._most(CLOSE_RUNS, CLOSE_PER_INPUT)]
+        reference = max(evidence.targets.cutoff, np.quantile(self.misfit[rows], 0.1))
+        remoteness = np.log(np.clip(self.misfit[rows] / reference, 0.3, 30))
+        others = np.reshape([values[rows] for values in earlier], (-1, len(rows))).T
+        parents = _parents(evidence.x[rows], others, y[rows], np.exp(-np.maximum(remoteness, 0)))
+        known = np.isfinite(others[:, parents]).all(axis=1)
+        rows, extra = rows[known], others[known][:, parents]
+        fitted = emulate(
+            np.hstack([evidence.x[rows], extra]), y[rows],
+            np.hstack([evidence.prior, np.resize(extra, (len(evidence.prior), len(parents)))]),
+            evidence.emulator.kernel, remoteness=remoteness[known],
+        )  # fmt: skip
+        close = self._layer(
+            column, rows, fitted, wide.band.warp,
+            self.surprise[column] * (1 + DOUBTED_VARIANCE * self.doubt**2),
+            DOUBTED_FLOOR * (self.doubt**2 * wide.error) ** 2,
+        )  # fmt: skip
+        if not close.band.trusted or (whole and close.error > WORTHWHILE * wide.error):
+            return alone
+        return Link(wide.band, close.band, parents), close
+
+
+def _parents(x: Array, others: Array, y: Array, weights: Array) -> Array:
+    """Greedy regression on what a linear fit to the inputs leaves of each output."""
+    usable = np.flatnonzero(np.isfinite(others).mean(axis=0) >= 1 - 0.2 / MOST_PARENTS)
+    table = np.column_stack([others[:, usable], y])
+    rows = np.isfinite(table).all(axis=1)
+    origin, width = standardised(x)
+    basis = np.column_stack([np.ones(len(x)), (x - origin) / width])
+    basis = np.linalg.qr((weights[:, None] * basis)[rows])[0]
+    left = (weights[:, None] * table)[rows]
+    rounding = 1e-20 * (left[:, :-1] ** 2).sum(axis=0) + 1e-300
+    left -= basis @ (basis.T @ left)
+    chosen: list[int] = []
+    for _ in range(min(MOST_PARENTS, len(usable))):
+        sizes = (left[:, :-1] ** 2).sum(axis=0)
+        gains = (sizes > rounding) * (left[:, -1] @ left[:, :-1]) ** 2 / (sizes + rounding)
+        if not gains.max():
+            break
+        chosen.append(int(gains.argmax()))
+        unit = left[:, chosen[-1]] / np.sqrt(sizes[chosen[-1]])
+        left -= np.outer(unit, unit @ left)
+    return usable[chosen]
