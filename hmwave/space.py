@@ -6,7 +6,7 @@ features  logs of log-scaled values, a choice as indicators: emulators see these
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -161,6 +161,13 @@ class Space:
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Independent unit points from the constrained prior; repeats if those are very rare."""
+        named = {name for constraint in self.constraints for name in constraint.names}
+        bound = np.isin(self.names, list(named))
+        if bound.any() and not bound.all():  # only these columns need the search
+            priors = {name: prior for name, prior in self.priors.items() if name in named}
+            unit = rng.random((count, self.size))
+            unit[:, bound] = replace(self, priors=priors).draw(count, rng)
+            return unit
         found, tried, block = [np.empty((0, self.size))], 0, count
         while sum(map(len, found)) < count and tried < MOST_DRAWS:
             unit = rng.random((block, self.size))

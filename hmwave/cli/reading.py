@@ -14,11 +14,17 @@ from hmwave.cli.common import (
     say,
     wave_option,
 )
+from hmwave.errors import InputError
+
+MOST_PREDICTIONS = 100_000_000
 
 
 @click.command()
 @run_argument
-@click.option("-n", "count", type=click.IntRange(1, MOST_DRAWS), default=1000, show_default=True)
+@click.option(
+    "-n", "count", type=click.IntRange(1, MOST_DRAWS), default=1000, show_default=True,
+    help="How many.",
+)  # fmt: skip
 @wave_option
 @output_option
 def sample(run: Path, count: int, wave: int | None, output: Path | None) -> None:
@@ -47,7 +53,13 @@ def predict(run: Path, points: Path, wave: int | None, output: Path | None) -> N
 
     protect(output, run, points)
     with reading(run) as study:
-        values = read_points(read_table(points), study.config.space)
+        table, outputs = read_table(points), len(study.config.columns)
+        if len(table) * outputs > MOST_PREDICTIONS:
+            raise InputError(
+                f"{points}: {len(table):,} points times {outputs:,} outputs is over the limit of "
+                f"{MOST_PREDICTIONS:,} predictions; split the table"
+            )
+        values = read_points(table, study.config.space)
         write_table(output, prediction_table(study, values, wave))
 
 

@@ -4,16 +4,12 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
+from hmwave.config.fields import FieldOutput
+from hmwave.config.outputs import Output
 from hmwave.config.schema import Config
 from hmwave.settings import OneOrMore
 
 SCALARS = ["string", "number", "boolean"]  # the loader reads them all as text
-# Its placeholders may stand for numbers, so only `hmwave check` can judge it.
-FROM_A_FILE = {
-    "type": "object",
-    "required": ["observations"],
-    "properties": {"observations": {"description": "A table with a row for each output."}},
-}
 
 
 class _AsWritten(GenerateJsonSchema):
@@ -46,5 +42,11 @@ def _loosened(node: Any) -> Any:
 def json_schema() -> dict[str, Any]:
     schema = _loosened(Config.model_json_schema(schema_generator=_AsWritten))
     outputs = schema["properties"]["outputs"]
-    outputs["additionalProperties"] = {"anyOf": [outputs["additionalProperties"], FROM_A_FILE]}
+    # These entries are filled in from files before they are validated, so only keys are checked.
+    keys = {"observations", *Output.model_fields, *FieldOutput.model_fields}
+    unchecked = [
+        {"type": "object", "required": [key], "propertyNames": {"enum": sorted(keys)}}
+        for key in ("observations", "coordinates")
+    ]
+    outputs["additionalProperties"] = {"anyOf": [outputs["additionalProperties"], *unchecked]}
     return {"$schema": _AsWritten.schema_dialect} | schema | {"title": "hmwave config"}
