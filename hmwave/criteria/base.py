@@ -87,7 +87,7 @@ class Emulation:
     bands: tuple[Doubtful, ...] = ()  # what further runs should pin down
     checks: tuple[Check, ...] = ()
     notes: tuple[str, ...] = ()  # sentences for the user
-    faith: float = 0.0  # the power of the joint probability that may be relied on; see `trimming`
+    faith: float = 0.0  # the power of the joint probability that may be relied on; see `survey`
 
     def __add__(self, other: "Emulation") -> "Emulation":
         return Emulation(
@@ -108,10 +108,12 @@ class Fit:
     outputs: int
     failures: Barrier | None = None  # where runs fail, if there is such a place
     faith: float = 0.0  # as the emulation's, where the judge's probability is the outputs'
+    trim: Cut | None = None  # of points that are too unlikely to match
 
     @property
     def ruling_cuts(self) -> tuple[Cut, ...]:
-        return (self.judge, *self.emulation.cuts)
+        cuts = (self.judge, *self.emulation.cuts)
+        return (self.trim, *cuts) if self.trim else cuts  # the strictest first
 
     @property
     def cuts(self) -> tuple[Cut, ...]:

@@ -7,7 +7,7 @@ the outputs jointly and keeps the later GPs where their runs are.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -54,8 +54,9 @@ class Link:
     far from the targets, so only the wide one knows the rest of the prior."""
 
     wide: Band
-    close: Band | None
-    parents: Array  # earlier links, whose values are the close GP's last inputs
+    close: Band | None = None
+    # Earlier links, whose values are the close GP's last inputs.
+    parents: Array = field(default_factory=lambda: np.empty(0, dtype=int))
 
     @property
     def band(self) -> Band:

@@ -99,7 +99,7 @@ class Trainer:
     def link(self, wide: Layer, earlier: Sequence[Array]) -> tuple[Link, Layer]:
         """`earlier` has the `values` of the outputs that may be parents."""
         evidence, y, column = self.evidence, self.values(wide), wide.band.column
-        alone = Link(wide.band, None, np.empty(0, dtype=int)), wide
+        alone = Link(wide.band), wide
         rows = self.nearest[np.isfinite(y[self.nearest])]
         whole = len(rows) == len(wide.rows) == np.isfinite(evidence.y[:, column]).sum()
         if wide.accurate:

@@ -92,7 +92,7 @@ def _cascade(trainer: Trainer, wides: Sequence[Layer], deep: bool) -> tuple[Casc
 
     def link(index: int) -> tuple[Link, Layer]:
         if not deep:
-            return Link(wides[index].band, None, np.empty(0, dtype=int)), wides[index]
+            return Link(wides[index].band), wides[index]
         return trainer.link(wides[index], values[:index])
 
     links, layers = zip(*spread(link, range(len(wides)), len(trainer.nearest) > 120), strict=True)

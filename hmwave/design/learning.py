@@ -19,7 +19,8 @@ MOST_PICKS = 300  # a larger batch is completed by spreading points
 MOST_STEPS = 8  # of tempering
 TEMPER = 0.5
 LIKELY = 0.5
-AUDIT = 0.05
+RUNS_PER_AUDIT = 15
+MOST_AUDITED = 2000
 
 
 def _entropy(chance: Array) -> Array:
@@ -153,12 +154,21 @@ def matches(situation: Situation) -> Array:
     return _completed(situation, unit[farthest(unit, taken, situation.count)])
 
 
+def audit(situation: Situation, count: int) -> Array:
+    """Points that are ruled out, drawn from where a lost match is most to be expected."""
+    cloud = situation.cloud
+    unit, mass = cloud.outside[-MOST_AUDITED:], cloud.outside_mass[-MOST_AUDITED:]
+    if not (count and len(unit)):
+        return unit[:0]
+    logs = TEMPER * situation.fit.log_probability(situation.features(unit)) + np.log(mass)
+    return unit[np.argsort(-logs - situation.rng.gumbel(size=len(unit)))[:count]]
+
+
 def mixed(situation: Situation) -> Array:
+    """Expected entropy over the region and over its likely matches, and a few audits."""
     if not situation.fit.emulation.bands:
         return maximin(situation)
-    count = min(situation.count, MOST_PICKS)
-    likely = int(LIKELY * POOL)
-    pool = [situation.candidates(POOL - likely)] + (
-        [likely_points(situation, likely)] if likely else []
-    )
-    return _completed(situation, _greedy(situation, np.vstack(pool), count, TEMPER, True))
+    audits, likely = audit(situation, situation.count // RUNS_PER_AUDIT), int(LIKELY * POOL)
+    pool = np.vstack([situation.candidates(POOL - likely), likely_points(situation, likely)])
+    count = min(situation.count - len(audits), MOST_PICKS)
+    return _completed(situation, _greedy(situation, pool, count, TEMPER, True), audits)

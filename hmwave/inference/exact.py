@@ -18,12 +18,12 @@ from hmwave.inference.convergence import (
     rhat,
     weighted_size,
 )
-from hmwave.inference.mixture import Proposal
 from hmwave.inference.model import Model
 from hmwave.inference.posterior import FEWEST_DRAWS, change, run_chains, summarised
 from hmwave.inference.simulated import Simulated, require_likelihood
 from hmwave.inference.stored import Posterior
 from hmwave.inference.walking import Walk, Walkers
+from hmwave.region.mixture import Proposal
 from hmwave.study import Study
 from hmwave.wave.planning import check_room
 

@@ -17,8 +17,8 @@ from hmwave.inference.convergence import (
     rhat,
     weighted_size,
 )
-from hmwave.inference.mixture import Proposal, fit_proposal
 from hmwave.inference.walking import Density, Walk, Walkers
+from hmwave.region.mixture import Proposal, fit_proposal
 
 CHAINS = 500
 SURVIVAL = 0.4  # the effective share of the sample that a rise in heat leaves

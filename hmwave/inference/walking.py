@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.inference.mixture import Proposal
+from hmwave.region.mixture import Proposal
 
 # The log likelihood at unit points, -inf outside the region. A value under its floor, the second
 # argument, is refused anyway, and so need not be tested against the region.

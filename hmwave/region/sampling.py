@@ -37,6 +37,16 @@ class Cloud:
         return self.unit[np.sort(rng.permutation(len(self.unit))[:count])]
 
 
+def resampled(unit: Array, weights: Array, size: int, rng: np.random.Generator) -> Array:
+    """Systematically, so that relatives stay neighbours."""
+    edges = np.cumsum(weights)
+    return unit[np.searchsorted(edges, (np.arange(size) + rng.random()) * edges[-1] / size)]
+
+
+def mixed(region: Region, unit: Array, rng: np.random.Generator, moves: int) -> Array:
+    return Mover(rng).mix(unit, partial(_inside, region, 1.0), moves)
+
+
 def _inside(region: Region, level: float, unit: Array) -> Array:
     return region.contains(region.space.from_unit(unit), level)
 
@@ -71,9 +81,8 @@ def sample_region(
         # Neighbours in the cloud are relatives, so whole blocks are nearly independent.
         shares = [block.mean() for block in np.array_split(alive, FAMILIES)]
         error += np.var(shares, ddof=1) / FAMILIES / alive.mean() ** 2
-        survivors = unit[alive]
-        unit = survivors[((np.arange(size) + rng.random()) * len(survivors) / size).astype(int)]
-        if len(survivors) < size:
+        unit = resampled(unit[alive], np.ones(alive.sum()), size, rng)
+        if alive.sum() < size:
             unit = mover.mix(unit, partial(_inside, region, level), _moves(region))
         if level == 1:
             sd = float(volume * np.sqrt(error))

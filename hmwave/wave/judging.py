@@ -10,8 +10,8 @@ from hmwave.criteria.evidence import Evidence
 from hmwave.criteria.failures import fit_failures
 from hmwave.criteria.kinds import CRITERIA
 from hmwave.region.region import Region
-from hmwave.region.sampling import Cloud, sample_region
-from hmwave.region.trimming import trim
+from hmwave.region.sampling import Cloud
+from hmwave.region.survey import survey
 from hmwave.runs import FAILED, OK
 from hmwave.study import Study, Wave
 from hmwave.summary import Summary
@@ -32,13 +32,8 @@ def judge(study: Study, number: int) -> Wave:
     fit = replace(CRITERIA[config.criterion.kind](evidence), failures=fit_failures(evidence))
     previous = study.region(number - 1) if number > 1 else Region(space, ())
     inherited = () if config.waves.revise else previous.cuts
-    rng = study.rng(number, "region")
-    plausible = cloud = sample_region(Region(space, fit.ruling_cuts + inherited), rng)
-    if fit.failures and plausible.volume:
-        cloud = sample_region(Region(space, fit.cuts + inherited), rng, start=plausible)
-    failing = max(plausible.volume - cloud.volume, 0.0)
-    if cloud.volume and fit.faith:
-        fit, cloud = trim(space, fit, inherited, cloud, evidence.x[fit.matching], rng)
+    known = runs.parameters[fit.matching][-POINTS:]
+    fit, cloud, failing = survey(space, fit, inherited, known, study.rng(number, "region"))
 
     values = space.from_unit(cloud.some(POINTS, rng))
     precision, lost = _trust(study, fit, cloud, values)
@@ -58,7 +53,7 @@ def judge(study: Study, number: int) -> Wave:
         failing_fraction=failing,
         cutting=_cutting(evidence, fit),
         notes=[*fit.emulation.notes, *([first_failure(failed)] if len(failed) else [])],
-        diagnosis=diagnose(evidence, fit, space.features(values), cloud.volume, plausible.volume),
+        diagnosis=diagnose(evidence, fit, space.features(values), cloud.volume, cloud.volume + failing),
     )
     return Wave(summary, fit, cloud)
 

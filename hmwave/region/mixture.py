@@ -35,7 +35,9 @@ class Mixture:
         return sizes[:, None] - power * np.log1p(distances / self.freedom), distances
 
     def log_density(self, points: Array) -> Array:
-        return _memberships(self._terms(points)[0])[1]
+        half, freedom = points.shape[1] / 2, self.freedom
+        constant = special.gammaln(freedom / 2 + half) - special.gammaln(freedom / 2)
+        return _memberships(self._terms(points)[0])[1] + constant - half * np.log(freedom * np.pi)
 
     def propose(self, points: Array, steps: Array, rng: np.random.Generator) -> Array:
         """A move that is reversible for the mixture. A step of 1 forgets the old point.
