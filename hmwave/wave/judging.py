@@ -32,8 +32,8 @@ def judge(study: Study, number: int) -> Wave:
     fit = replace(CRITERIA[config.criterion.kind](evidence), failures=fit_failures(evidence))
     previous = study.region(number - 1) if number > 1 else Region(space, ())
     inherited = () if config.waves.revise else previous.cuts
-    known = runs.parameters[fit.matching][-POINTS:]
-    fit, cloud, failing = survey(space, fit, inherited, known, study.rng(number, "region"))
+    known, rng = runs.parameters[fit.matching][-POINTS:], study.rng(number, "region")
+    fit, cloud, failing = survey(space, fit, inherited, known, rng)
 
     values = space.from_unit(cloud.some(POINTS, rng))
     precision, lost = _trust(study, fit, cloud, values)
