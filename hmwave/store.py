@@ -66,6 +66,11 @@ def read(node: h5py.Group | h5py.Dataset, seen: dict[Any, Any] | None = None) ->
     return seen[node.id]
 
 
+def _storable(text: str) -> str:
+    """A simulator's log may hold NULs and bytes that are not UTF-8."""
+    return text.replace("\0", "").encode(errors="backslashreplace").decode()
+
+
 def _write(group: h5py.Group, tree: Tree, seen: dict[int, Any]) -> None:
     for name, value in tree.items():
         if id(value) in seen:  # such as a training set that many emulators share: link to it
@@ -74,12 +79,12 @@ def _write(group: h5py.Group, tree: Tree, seen: dict[int, Any]) -> None:
             seen[id(value)] = group.create_group(name)
             _write(seen[id(value)], value, seen)
         elif isinstance(value, str):
-            group[name] = value.replace("\0", "")
+            group[name] = _storable(value)
         elif not isinstance(value, np.ndarray):
             group.attrs[name] = value
         elif value.dtype.kind in "OU":
-            text = np.array([item.replace("\0", "") for item in value.tolist()], dtype=object)
-            group.create_dataset(name, data=text, dtype=h5py.string_dtype())
+            text = np.array(list(map(_storable, value.ravel().tolist())), dtype=object)
+            group.create_dataset(name, data=text.reshape(value.shape), dtype=h5py.string_dtype())
         else:
             seen[id(value)] = group.create_dataset(name, data=value, fletcher32=value.size > 100)
 
@@ -171,10 +176,10 @@ def to_tree(root: Any, kinds: Mapping[str, type]) -> Any:
         if isinstance(value, tuple):
             return {"kind": "list"} | {str(i): convert(item) for i, item in enumerate(value)}
         if not is_dataclass(value):
-            return value
+            return {"kind": "none"} if value is None else value
         if id(value) not in done:
-            parts = {f.name: convert(getattr(value, f.name)) for f in fields(value)}
-            given = {name: part for name, part in parts.items() if part is not None}
+            parts = ((f, getattr(value, f.name)) for f in fields(value))
+            given = {f.name: convert(v) for f, v in parts if not (v is None and f.default is None)}
             done[id(value)] = {"kind": names[type(value)]} | given
         return done[id(value)]
 
@@ -188,6 +193,8 @@ def from_tree(root: Any, kinds: Mapping[str, type]) -> Any:
     def convert(tree: Any) -> Any:
         if not isinstance(tree, dict):
             return tree
+        if tree["kind"] == "none":
+            return None
         if id(tree) not in done:
             parts = {name: convert(part) for name, part in tree.items() if name != "kind"}
             if tree["kind"] == "list":
@@ -196,4 +203,7 @@ def from_tree(root: Any, kinds: Mapping[str, type]) -> Any:
                 done[id(tree)] = kinds[tree["kind"]](**parts)
         return done[id(tree)]
 
-    return convert(root)
+    try:
+        return convert(root)
+    except (KeyError, TypeError) as error:
+        raise InputError(f"the run file is damaged, or from another hmwave: {error}") from error
