@@ -14,7 +14,7 @@ def number(value: float, digits: int = 3) -> str:
     if math.isnan(value):
         return NOTHING
     if math.isinf(value):
-        return MINUS * (value < 0) + "\N{INFINITY}"
+        return (MINUS if value < 0 else "") + "\N{INFINITY}"
     if 10**digits - 0.5 <= abs(value) < 1e6:
         text = f"{value:.0f}"
     elif 0 < abs(value) < 1e-3 or abs(value) >= 10**digits - 0.5:
