@@ -35,6 +35,12 @@ class Axis:
         return self.positions.shape[1] == 1
 
     @property
+    def even(self) -> bool:
+        """Whether it rises in equal steps, as the time of a dynamic model does."""
+        steps = np.diff(self.positions, axis=0)
+        return bool(self.ordered and len(steps) and np.ptp(steps) < 1e-3 * steps.min())
+
+    @property
     def points(self) -> Array:
         """`positions`, with a cycle bent into a circle so that every kernel stays valid."""
         if not self.period:

@@ -20,6 +20,7 @@ class Targets:
     above: Array
     cutoff: float
     rank: int = 1  # a point is judged by its rank-th worst output
+    observed: Array | None = None  # which are observations, as against intervals and limits
 
     @property
     def matched(self) -> Array:

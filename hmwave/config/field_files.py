@@ -91,7 +91,11 @@ class _Sheet:
     """A table with a row for some of a field's cells."""
 
     def __init__(
-        self, settings: dict[str, Any], grid: dict[str, Coordinate], folder: Path, spare: bool = False
+        self,
+        settings: dict[str, Any],
+        grid: dict[str, Coordinate],
+        folder: Path,
+        spare: bool = False,
     ) -> None:
         """`spare` rows, which are not on the grid, may be passed over."""
         self.settings, self.size = settings, math.prod(shape_of(grid))

@@ -98,7 +98,7 @@ class Driver(Section):
     """One for each time; each drives the step that ends there."""
     file: str | None = None
     """Instead: a table with a column of the forcing's name, and one of times."""
-    sd: Annotated[list[Spread], BeforeValidator(_flat)] = [0.0]
+    sd: Annotated[list[Spread], BeforeValidator(_flat)] = Field(default=[0.0])
     """Of independent errors in the values: one for all times, or one for each."""
 
     @model_validator(mode="before")
@@ -188,11 +188,9 @@ class FieldOutput(Reading):
             )
 
     def _check_steps(self) -> None:
-        if self.forcing is not None or self.emulator == "recursive":
-            steps = np.diff(self.axes[0].positions, axis=0)
-            even = steps.shape[1] == 1 and len(steps) and np.ptp(steps) < 1e-3 * steps.min()
-            if len(self.axes) > 1 or not even:
-                raise ValueError("a dynamic model's state has one axis, which rises in equal steps")
+        state = self.forcing is not None or self.emulator == "recursive"
+        if state and (len(self.axes) > 1 or not self.axes[0].even):
+            raise ValueError("a dynamic model's state has one axis, which rises in equal steps")
 
     @property
     def size(self) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, field_validator
 from scipy import special
 
+from hmwave.arrays import Array
 from hmwave.config.field_files import is_field
 from hmwave.config.fields import FieldOutput
 from hmwave.config.outputs import Output
@@ -127,14 +128,22 @@ class Config(Section):
     def replicates(self) -> int:
         return self.simulator.replicates if self.simulator else 1
 
+    @property
+    def _observed(self) -> Array:
+        observed = np.zeros(len(self.columns), dtype=bool)
+        for name, output in self.outputs.items():
+            if output.observed is not None:
+                observed[self.spans[name]] = np.isfinite(np.array(output.observed, dtype=float))
+        return observed
+
     def targets(self, wave: int) -> Targets:
         schedule, rank = self.thresholds.implausibility, self.thresholds.rank
-        observed = sum(isinstance(output.observed, float) for output in self.outputs.values())
-        observed += sum(len(field.seen) for field in self.fields)
-        automatic = automatic_cutoff(observed, rank, any(f.correlated for f in self.fields))
+        # The chi-squared cutoff allows for the number of observations itself.
+        count = 0 if self.criterion.kind == "multivariate" else int(self._observed.sum())
+        automatic = automatic_cutoff(count, rank, any(f.correlated for f in self.fields))
         cutoff = schedule[min(wave, len(schedule)) - 1] or automatic
         centre, below, above = np.column_stack([o.target(cutoff) for o in self.outputs.values()])
-        return Targets(centre, below, above, cutoff, rank)
+        return Targets(centre, below, above, cutoff, rank, self._observed)
 
 
 def automatic_cutoff(observations: int, rank: int, correlated: bool = False) -> float:

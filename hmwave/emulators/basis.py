@@ -21,17 +21,20 @@ def principal_axes(rows: Array, most: int) -> tuple[Array, Array]:
     return (vectors / np.sqrt(values)).T @ rows, values
 
 
-def unseen_residuals(rows: Array, count: int) -> Array:
-    """What is left of each row outside `count` principal axes that were found without it.
+def cross_validated(rows: Array, count: int) -> tuple[Array, Array]:
+    """What is left of each row outside `count` principal axes that were found without it, and
+    the rows' sum of squares along each such axis.
 
     A basis always fits its own runs too well, and with more outputs than runs, exactly.
     """
-    gram, mix = rows @ rows.T, np.eye(len(rows))
+    gram, mix, sums = rows @ rows.T, np.eye(len(rows)), np.zeros(count)
     for fold in range(min(FOLDS, len(rows))):
         held = np.arange(len(rows)) % FOLDS == fold
         values, vectors = _leading(gram[np.ix_(~held, ~held)], count)
-        mix[np.ix_(held, ~held)] = -gram[np.ix_(held, ~held)] @ (vectors / values) @ vectors.T
-    return mix @ rows
+        along = gram[np.ix_(held, ~held)] @ vectors
+        mix[np.ix_(held, ~held)] = -(along / values) @ vectors.T
+        sums[: len(values)] += np.sum(along**2, axis=0) / values
+    return mix @ rows, sums
 
 
 def filled(y: Array, rounds: int = 3) -> Array:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.emulators.basis import principal_axes, unseen_residuals
+from hmwave.emulators.basis import cross_validated, principal_axes
 from hmwave.emulators.fitting import Fitted, is_constant
 from hmwave.emulators.gp import GP
 from hmwave.emulators.multivariate import overfitting, repeatable
@@ -30,8 +30,6 @@ class Basis:
     vectors: Array  # (k, q)
     truncation: Array  # (q,)
     scores: Array  # (n, k)
-    worst: float  # the largest norm of a run's truncation error, in units of each cell's spread
-    spread: Array  # (q,)
 
     @classmethod
     def of(cls, y: Array, weights: Array, tolerance: Array) -> "Basis":
@@ -46,10 +44,9 @@ class Basis:
         allowed = np.clip(tolerance / np.maximum(size, 1e-300), 1e-5, NEGLIGIBLE)
         axes = axes[: 1 + np.sum((left > allowed**2).any(axis=1))]
         scores = rows @ axes.T / weights[:, None]
-        lost = unseen_residuals(rows, len(axes))
-        worst = float((np.linalg.norm(lost, axis=1) / weights).max())
+        lost = cross_validated(rows, len(axes))[0]
         truncation = np.einsum("ij,ij->j", lost, lost) * size**2
-        return cls(level, axes * size, truncation, scores, worst, size)
+        return cls(level, axes * size, truncation, scores)
 
 
 @dataclass(frozen=True)

@@ -112,7 +112,9 @@ class Recursive:
         effects, sure = np.zeros((len(x), len(cells))), 0 * self.forcing_sd
         for rows in np.array_split(np.arange(len(x)), min(len(x), 40)):
             drawn = self.forcing + self.forcing_sd * rng.standard_normal(sure.shape)
-            effects[rows] = replace(self, forcing=drawn, forcing_sd=sure).predict(x[rows], cells).mean
+            effects[rows] = (
+                replace(self, forcing=drawn, forcing_sd=sure).predict(x[rows], cells).mean
+            )
         return effects - replace(self, forcing_sd=sure).predict(x, cells).mean
 
 

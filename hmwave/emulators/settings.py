@@ -4,7 +4,9 @@ from typing import Literal
 
 from hmwave.settings import Section
 
-FieldEmulator = Literal["auto", "independent", "components", "outer_product", "recursive"]
+FieldEmulator = Literal[
+    "auto", "independent", "components", "outer_product", "separable", "recursive"
+]
 
 
 class EmulatorSettings(Section):
