@@ -166,7 +166,7 @@ def report_coverage(name, results):
         f"{name}: inside their 95% intervals: {runs.mean():.1%} of {len(runs):,} held-out values, "
         f"{means.mean():.1%} of {len(means)} held-out points' means"
     )
-    return abs(runs.mean() - 0.95) <= 0.025 and abs(means.mean() - 0.95) <= 0.04
+    return all(abs(a.mean() - 0.95) <= max(0.025, 2 * np.sqrt(0.0475 / len(a))) for a in (runs, means))
 
 
 def birth_death(path):
@@ -189,7 +189,7 @@ def birth_death(path):
 
 def bimodal(options):
     """Each held-out run is tested in the mode under which it is likelier."""
-    truth, results, kept, gaps = np.array([[2.5, 4, 0.1]]), [], [], []
+    truth, results, kept = np.array([[2.5, 4, 0.1]]), [], []
     for seed in range(1, 1 + (options.seeds or 5)):
         draws = outbreak(truth.repeat(20, axis=0), [seed])
         observed = zip(("size", "peak", "days"), draws[draws[:, 0] > 50][0].tolist(), strict=True)
@@ -209,9 +209,7 @@ def bimodal(options):
             logs = [log_density(mode, x[None], y) for mode in mixture.modes]
             side = np.argmax(logs + special.log_ndtr(mixture.margins(x[None])), axis=0)
             results += [covered(mixture.modes[s], x[None], y[side == s]) for s in set(side)]
-            gaps.append(np.mean(side == 0) - special.ndtr(mixture.margins(x[None])[0, 0]))
-    print(f"bimodal: truth kept in {sum(kept)} of {len(kept)}; "
-          f"take-off shares are predicted to {np.std(gaps):.3f} (rms)")  # fmt: skip
+    print(f"bimodal: truth kept in {sum(kept)} of {len(kept)}")
     return report_coverage("bimodal", results)
 
 

@@ -63,6 +63,7 @@ def _batch(situation: Situation, gain: Callable[[Array, Array], Array]) -> Array
     for _ in range(min(situation.count, MOST_PICKS)):
         variance = np.maximum(covariance.diagonal(), 1e-14)
         gains = gain(best - mean, np.sqrt(variance * gp.scale[0]))
+        gains = gains if picks else -mean  # the first pick trusts the emulator
         gains[picks] = -np.inf
         picks.append(pick := int(gains.argmax()))
         covariance -= np.outer(covariance[pick], covariance[pick] / (variance[pick] + noise))

@@ -1,6 +1,6 @@
 """GPs for values that are estimates: means, variances and shares among replicates."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -9,6 +9,8 @@ from hmwave.arrays import Array
 from hmwave.emulators.fitting import emulate
 from hmwave.emulators.gp import GP
 
+LEAST_NUGGET = 1e-10
+MOST_RATIO = 20  # of a sample variance to its prediction, so that one wild run cannot rule
 SWEEPS = 12
 _GRID = np.linspace(-7, 7, 281)
 
@@ -32,7 +34,15 @@ def regress(x: Array, y: Array, known: Array, prior: Array, kernel: str, search:
     gp = emulate(x[rows], y[rows], prior, kernel, known=known[rows] if known.any() else None).gp
     if np.ptp(y) <= 1e-13 * np.abs(y).max():
         gp = replace(gp, scale=np.array([max(known.mean(), 1e-26 * y[0] ** 2, 1e-200)]))
-    return conditioned(gp, x, y, known)
+    gp = conditioned(gp, x, y, known)
+    # Beside large known errors, only the prior sets the nugget, and that would blur predictions.
+    sharp = conditioned(replace(gp, nugget=min(gp.nugget, LEAST_NUGGET)), x, y, known)
+    return sharp if known.all() and _log_score(sharp) > _log_score(gp) - 1 else gp
+
+
+def _log_score(gp: GP) -> float:
+    mean, variance = gp.leave_one_out()
+    return -float(np.sum((gp.y - mean) ** 2 / variance + np.log(variance))) / 2
 
 
 def conditioned(gp: GP, x: Array, y: Array, known: Array) -> GP:
@@ -50,20 +60,49 @@ def mean_of(gp: GP, x: Array) -> Array:
     return gp.predict(x, lambda means, _: np.zeros(len(means), dtype=bool))[0][:, 0]
 
 
+@dataclass(frozen=True)
+class Variance:
+    """A simulator's variance, from a GP of a power of it; power 0 is the logarithm."""
+
+    gp: GP
+    power: float
+    floor: float = 0.0
+
+    def __call__(self, x: Array) -> Array:
+        return self.restored(mean_of(self.gp, x))
+
+    def restored(self, values: Array) -> Array:
+        if not self.power:
+            return np.exp(np.clip(values, -600, 600))
+        return np.maximum(np.maximum(values, 0) ** (1 / self.power), self.floor)
+
+
 def regress_variance(
     x: Array, variance: Array, count: Array, prior: Array, kernel: str, search: int
-) -> GP:
-    """A GP whose mean is the log variance, from sample variances of `count` values each.
+) -> Variance:
+    """From sample variances of `count` values each, on the scale that best predicts held-out ones.
 
-    The log of a normal sample's variance has a known bias and spread. A last shift makes the
-    held-out variances right on average, which they would not be for heavier tails.
+    The log of a normal sample's variance has a known bias and spread. A shift makes the held-out
+    variances right on average, which they would not be for heavier tails. The other scales, on
+    which independent sources of noise add up, take one scoring step from that fit.
     """
     half = (count - 1) / 2
     logs, known = np.log(variance) - special.digamma(half) + np.log(half), special.zeta(2, half)
     gp = regress(x, logs, known, prior, kernel, search)
-    ratios = np.exp(np.minimum(np.log(variance) - held_out(gp)[0], np.log(10)))
+    ratios = np.exp(np.minimum(np.log(variance) - held_out(gp)[0], np.log(MOST_RATIO)))
     shift = np.log(np.average(ratios, weights=np.sqrt(half)))
-    return replace(gp, y=gp.y + shift, level=gp.level + shift)
+    models = [Variance(replace(gp, y=gp.y + shift, level=gp.level + shift), 0.0)]
+    first = models[0](x)
+    for power in (0.5, 1.0) if 1e-100 < first.min() <= first.max() / 2 else ():
+        values = first**power * (1 + power * (np.minimum(variance / first, MOST_RATIO) - 1))
+        gp = regress(x, values, (power * first**power) ** 2 / half, prior, kernel, search)
+        models.append(Variance(gp, power, float(first.min() / 2)))
+
+    def deviance(model: Variance) -> float:
+        predicted = model.restored(held_out(model.gp)[0])
+        return float(half @ (variance / predicted + np.log(predicted)))
+
+    return min(models, key=deviance)
 
 
 def regress_share(x: Array, hits: Array, count: Array, prior: Array, kernel: str, search: int) -> GP:

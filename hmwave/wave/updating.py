@@ -22,7 +22,7 @@ from hmwave.wave.widening import explore_new_ground
 HARMLESS_TO_RUNS = {"timeout", "replicates", "keep", "discard", "batch", "watch"}
 HARMLESS_TO_WAVES: dict[str, Any] = {
     "simulator": True, "execution": True, "stop": True,
-    "waves": {"runs", "design", "first_design"},
+    "waves": {"runs", "design", "first_design", "replication"},
 }  # fmt: skip
 
 

@@ -13,6 +13,7 @@ from hmwave.criteria.stochastic.likelihood import (
 )
 from hmwave.criteria.stochastic.parts import Ensemble, Mixture, Noisy
 from hmwave.criteria.stochastic.surface import Level
+from hmwave.emulators.noisy import Variance
 
 CRITERIA: dict[str, Callable[[Evidence], Fit]] = {
     "synthetic_likelihood": fit_estimated,
@@ -28,4 +29,5 @@ KINDS: dict[str, type] = {
     "mixture": Mixture,
     "noisy": Noisy,
     "undecided": Undecided,
+    "variance": Variance,
 }

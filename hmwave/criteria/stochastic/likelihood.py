@@ -82,10 +82,7 @@ def _fit(
         emulation += Emulation(notes=tuple(notes))
         none = np.zeros(len(evidence.x), dtype=bool)
         return Fit(Undecided((), outputs, SURE, 1), emulation, none, outputs)
-    surface = fit_surface(
-        points.x[usable], cost[usable], variance[usable], depth, evidence.prior,
-        evidence.emulator.kernel,
-    )  # fmt: skip
+    surface = fit_surface(points.x[usable], cost[usable], variance[usable], depth, evidence)
     possible = None
     if settings.output is not None:  # -inf is stored as a missing value
         infinite = np.isnan(cost)[points.index]

@@ -54,7 +54,7 @@ class Sample:
 @dataclass(frozen=True)
 class Column:
     output: Noisy
-    design: Band  # with the typical noise in its target, and a new point's in its nugget
+    design: Band | None  # what further runs should pin down
     held: Array  # (3, points): the mean given the other points, its error, and its variance
     noise: Array  # (points,)
 
@@ -76,10 +76,10 @@ def fit_column(sample: Sample, column: int) -> Column:
     variance = np.maximum(variance, floor)
 
     rows = sample.ranked(count > 1, MOST_VARIANCES)
-    logs = regress_variance(
+    scatter = regress_variance(
         points.x[rows], variance[rows], count[rows], prior, kernel, sample.search // 2
     )
-    noise = np.exp(mean_of(logs, points.x))
+    noise = scatter(points.x)
     weight = np.maximum(count - 1, 0) / (count - 1 + PRIOR_REPLICATES)
     known = (weight * variance + (1 - weight) * noise) / np.maximum(count, 1)
 
@@ -95,14 +95,28 @@ def fit_column(sample: Sample, column: int) -> Column:
     held[:, rows] = means, (mean[rows] - means) / np.sqrt(own + known[rows]), own
     band = Band.of(gp.scaled(factor), warp, evidence.targets, column)
 
-    typical = 0.0 if of_mean else float(np.sqrt(np.median(noise[near])))
-    design = replace(
-        band,
-        gp=replace(band.gp, nugget=float(np.median(gp.noise[: len(near)]))),
-        below=float(np.hypot(band.below, typical)),
-        above=float(np.hypot(band.above, typical)),
-    )
-    return Column(Noisy(band, logs, of_mean), design, held, noise)
+    output = Noisy(band, scatter, of_mean)
+    return Column(output, _design_band(sample, output, count, noise), held, noise)
+
+
+def _design_band(sample: Sample, output: Noisy, count: Array, noise: Array) -> Band | None:
+    """The signed implausibility, whose edge is the same everywhere though the noise is not.
+
+    Near that edge, the error in a point's variance matters more than the error in its mean.
+    """
+    band, evidence, rows = output.band, sample.evidence, sample.ranked(count > 0, MOST_VARIANCES)
+    if not band.matched:
+        return None
+    if output.of_mean:
+        return replace(band, gp=replace(band.gp, nugget=float(np.median(band.gp.noise))))
+    x, total = sample.points.x[rows], noise[rows] + min(band.below, band.above) ** 2
+    z, share = (mean_of(band.gp, x) - band.centre) / np.sqrt(total), noise[rows] / total
+    known = (share + (z * share) ** 2 / 2) / count[rows] / (band.cutoff**2 + z**2)
+    z = np.arcsinh(z / band.cutoff)
+    gp = regress(x, z, known, evidence.prior, evidence.emulator.kernel, sample.search // 2)
+    gp = replace(gp, nugget=float(np.median(gp.noise)))  # what a new point's would be
+    below, above = np.where(np.isinf([band.below, band.above]), np.inf, np.arcsinh(1) / band.cutoff)
+    return Band(gp, Warp(), band.column, 0.0, float(below), float(above), band.cutoff)
 
 
 def can_fit(points: Points, values: Array) -> bool:
@@ -136,7 +150,7 @@ def fit_ensemble(
     names = np.array([sample.evidence.names[column] for column in columns])
     arrays = (np.array(a).T[tested] for a in (values, means, [fit.held[1] for fit in fits]))
     check = Check(f"leave-one-point-out{label}", names, *arrays)
-    return ensemble, tuple(fit.design for fit in fits if fit.design.matched), check
+    return ensemble, tuple(fit.design for fit in fits if fit.design), check
 
 
 def _loadings(fits: list[Column], warped: Array, points: Points) -> Array:

@@ -10,7 +10,7 @@ from hmwave.arrays import Array
 from hmwave.criteria.band import LIMIT_SHARPNESS, Band, log_between
 from hmwave.criteria.stochastic.estimates import log_within
 from hmwave.emulators.gp import GP
-from hmwave.emulators.noisy import mean_of
+from hmwave.emulators.noisy import Variance
 from hmwave.prediction import Prediction
 
 HOPE = 3.0  # multiplies the emulators' variances in an upper bound on the likelihood
@@ -22,11 +22,8 @@ class Noisy:
     """One output's mean and variance, on the scale of the band's warp."""
 
     band: Band  # the mean, with the target
-    spread: GP  # the log variance of one run
+    noise: Variance  # of one run
     of_mean: bool  # the target is the mean; it is then the mean that is warped, and not each run
-
-    def noise(self, x: Array) -> Array:
-        return np.exp(np.clip(mean_of(self.spread, x), -600, 600))
 
     def counted(self, x: Array) -> Array:
         """The part of the noise that an observation has too."""

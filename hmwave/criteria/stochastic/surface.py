@@ -8,6 +8,7 @@ from scipy import special
 from hmwave.arrays import Array
 from hmwave.criteria.band import Band
 from hmwave.criteria.base import Chancy
+from hmwave.criteria.evidence import Evidence
 from hmwave.emulators.gp import GP
 from hmwave.emulators.noisy import held_out, mean_of, preferred, regress
 from hmwave.emulators.warps import Warp
@@ -16,6 +17,7 @@ SURE = float(-special.ndtri(0.001))  # a point goes when its chance of passing i
 CAUTION = 1.645  # sds added to a run's emulated cost before it may count as the best
 FEWEST_POINTS, MOST_POINTS = 5, 600
 TRIAL_POINTS, SEARCH_POINTS = 100, 300
+WILD = 1e4
 BLUR = 0.05  # the sd added to a hopeless point, as a share of its excess
 
 
@@ -71,44 +73,52 @@ class Surface:
 
 
 def fit_surface(
-    x: Array, cost: Array, variance: Array, depth: float, prior: Array, kernel: str
+    x: Array, cost: Array, variance: Array, depth: float, evidence: Evidence
 ) -> Surface:
-    """Of the plain scale and several logarithmic ones, take that which best predicts low costs."""
+    """Tries the plain scale and three logarithmic ones. The best predicts held-out low costs
+    well, and leaves little in doubt."""
     rows = preferred(cost, MOST_POINTS)
     x, cost, variance = x[rows], cost[rows], variance[rows]
     least = float(cost[0])
     edge = max(least + 2 * depth, float(np.quantile(cost, 0.25)))  # above it, no detail matters
-    reach = edge - least
+    capped = np.minimum(cost, least + WILD * (edge - least))  # wilder values need only look bad
+    variance = np.minimum(variance, (capped - least + depth) ** 2)
 
-    def fitted(bend: float, search: int) -> tuple[GP, Warp]:
+    def fitted(bend: float, search: int) -> Surface:
         warp = Warp(0.0, least - bend, bend, 0.5, 1e30) if bend else Warp(1.0, least - 1)
-        top = least + (1e4 if bend else 30) * reach  # wilder values only need to look bad
-        values = warp(capped := np.minimum(cost, top))
-        known = np.minimum(variance, (capped - least + depth) ** 2) * warp.slope(capped) ** 2
-        known += (BLUR * np.maximum(values - warp(np.array(edge)), 0)) ** 2
-        return regress(x, values, known, prior, kernel, search), warp
+        values, known = warp(capped), variance * warp.slope(capped) ** 2
+        if bend:
+            known += (BLUR * np.maximum(values - warp(np.array(edge)), 0)) ** 2
+        gp = regress(x, values, known, evidence.prior, evidence.emulator.kernel, search)
+        return _cut(gp, warp, rows, edge, depth)
 
-    bends = (0.0, *np.geomspace(depth / 3, 2 * reach, 3))
+    typical = max(float(np.quantile(capped, 0.75)) - least, 4 * depth)
+    bends = (0.0, *np.geomspace(depth / 2, typical, 3))
     trials = [fitted(bend, TRIAL_POINTS) for bend in bends]
-    choice = int(np.argmax([_censored_score(*trial, cost, edge) for trial in trials]))
-    gp, warp = fitted(bends[choice], SEARCH_POINTS) if len(x) > TRIAL_POINTS else trials[choice]
+    places = np.vstack([evidence.prior[:500], evidence.focus[:500]])
+    choice = int(np.argmax([_merit(trial.band, capped, edge, places) for trial in trials]))
+    return fitted(bends[choice], SEARCH_POINTS) if len(x) > TRIAL_POINTS else trials[choice]
 
-    means, errors = held_out(gp)
-    near = np.minimum(cost, warp.inverse(means)) <= edge
+
+def _cut(gp: GP, warp: Warp, rows: Array, edge: float, depth: float) -> Surface:
+    (means, errors), (count, size) = held_out(gp), gp.x.shape
+    near = np.minimum(gp.y[:, 0], means) <= warp(np.array(edge))
     # Hyperparameters have seen the held-out points, which flatters few runs most.
-    factor = max(np.mean(errors[near] ** 2), 1) * (1 + 3 * (x.shape[1] + 3) / len(x))
+    factor = max(np.mean(errors[near] ** 2), 1) * (1 + 3 * (size + 3) / count) ** 2
     gp = gp.scaled(factor)
     # The least estimate is lucky as well as good, so the best is taken from the emulator.
-    mean, spread = gp.predict(x[cost <= edge])
-    best = float(warp.inverse(np.min(mean + CAUTION * np.sqrt(spread))))
+    mean, spread = gp.predict(gp.x[near])
+    best = float(warp.inverse(np.min(mean + CAUTION * np.sqrt(spread / factor))))
     band = Band(gp, warp, 0, float(warp(np.array(best + depth))), np.inf, 0.0, SURE)
     return Surface(band, best, rows, warp.inverse(means), errors / np.sqrt(factor))
 
 
-def _censored_score(gp: GP, warp: Warp, cost: Array, edge: float) -> float:
-    """The held-out log density of the costs up to `edge`, and of the others' being above it."""
-    mean, variance = (column[:, 0] for column in gp.leave_one_out())
+def _merit(band: Band, cost: Array, edge: float, places: Array) -> float:
+    """The held-out log density of a cost up to `edge`, less the log of the share that passes."""
+    warp, (mean, variance) = band.warp, (column[:, 0] for column in band.gp.leave_one_out())
     sd = np.sqrt(variance + 1e-300)
     density = np.log(warp.slope(cost) / sd) - ((warp(cost) - mean) / sd) ** 2 / 2
     above = special.log_ndtr((mean - warp(np.array(edge))) / sd)
-    return float(np.where(cost <= edge, density, above).sum())
+    score = np.where(cost <= edge, density, above).sum() / np.sum(cost <= edge)
+    passing = np.sum(band.score(*band.gp.predict(places)) <= SURE)
+    return float(score - np.log(passing + 5))
