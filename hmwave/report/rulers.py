@@ -11,7 +11,7 @@ from hmwave.arrays import Array
 from hmwave.report.words import digits_for, label, number
 from hmwave.space import Prior
 
-LOG_RATIO = 60  # positive values that span more than this get a log axis
+LOG_RATIO = 25  # positive values that span more than this get a log axis
 TAIL = 0.002  # of an unbounded prior, left off at each end
 
 
@@ -24,6 +24,7 @@ class Ruler:
     knee: float = 0.0  # if given, linear within this of zero and logarithmic beyond
     whole: bool = False
     labels: tuple[str, ...] = ()  # what 0, 1, 2... stand for
+    places: tuple[float, ...] = ()  # where the labels lie instead
     percent: bool = False
 
     @classmethod
@@ -33,7 +34,7 @@ class Ruler:
         found = found[np.isfinite(found) & (found > 0 if log else True)]
         low, high = (float(found.min()), float(found.max())) if len(found) else (1.0, 1.0)
         if log is None:
-            log = low > 0 and high > LOG_RATIO * low and np.median(found) < high / 8
+            log = low > 0 and high > LOG_RATIO * low and np.median(found) < high / 5
         if high - low <= 1e-12 * abs(high):
             low, high = low - (abs(low) / 10 or 1), high + (abs(high) / 10 or 1)
         return cls(low, high, name, bool(log)).part(-0.05, 1.05)
@@ -84,17 +85,20 @@ class Ruler:
         edges = self.at(np.linspace(0, 1, bins + 1))
         return np.rint(edges - 0.5) + 0.5 if self.whole else edges
 
-    def ticks(self, most: int) -> list[tuple[float, str]]:
+    def ticks(self, most: int, inset: float = 0.0) -> list[tuple[float, str]]:
         """Up to about `most` places between 0 and 1, each with its text."""
         if self.labels:
             step = math.ceil(len(self.labels) / most)
             values = np.arange(0, len(self.labels), step)
-            return [(float(self(v)), label(self.labels[v])) for v in values]
-        values = self._round_values(max(most, 2))
+            places = self.places or range(len(self.labels))
+            return [(float(self(places[v])), label(self.labels[v])) for v in values]
+        values = self.part(inset, 1 - inset)._round_values(max(most, 2))
         shown = values * (100 if self.percent else 1)
         step = np.diff(shown).min(initial=np.inf)
         digits = [digits_for(v, max(step, abs(v) * 1e-12)) for v in shown]
-        texts = [number(v, d) + ("%" if self.percent else "") for v, d in zip(shown, digits, strict=True)]
+        texts = [
+            number(v, d) + ("%" if self.percent else "") for v, d in zip(shown, digits, strict=True)
+        ]
         return list(zip(self(values).tolist(), texts, strict=True))
 
     def _inside(self, values: Array) -> Array:
@@ -111,7 +115,7 @@ class Ruler:
                 if len(values) <= max(most, 3):
                     return values
             return values[:: -math.ceil(len(values) / most)][::-1]
-        for bins in range(most - 1, most + 4):
+        for bins in range(most - 1, most + 6):
             locator = MaxNLocator(bins, steps=[1, 2, 5, 10], integer=self.whole, min_n_ticks=1)
             values = self._inside(np.asarray(locator.tick_values(self.low, self.high)))
             if len(values) > 1:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from hmwave.arrays import Array
+from hmwave.config.outputs import Output, absolute
 from hmwave.errors import InputError, suggestion
 from hmwave.prediction import Prediction
 from hmwave.region.region import Region
@@ -234,6 +235,18 @@ class View:
     @cached_property
     def centre_scores(self) -> Array:
         return self.fit.judge.scores(self.space.features(self.centre[None]))[0]
+
+    @cached_property
+    def discrepancy(self) -> Array:
+        """Each output's, as a standard deviation."""
+        sd = np.zeros(len(self.names))
+        for name, output in self.config.outputs.items():
+            if isinstance(output, Output):
+                column = self.config.spans[name].start
+                sd[column] = absolute(output.discrepancy, self.targets.centre[column])
+        for field in self.config.fields:
+            sd[field.columns] = field.discrepancy.sd
+        return sd
 
     def outputs(self, most: int) -> list[int]:
         """Those to draw: the user's choice, or else those that rule out most, in order."""

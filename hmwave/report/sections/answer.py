@@ -52,7 +52,7 @@ def _lead(view: View, status: dict[str, Any]) -> str:
         f", or about 1 part in {float(f'{1 / volume:.2g}'):,.0f}" if 1e-12 < volume < 0.02 else ""
     )
     left = f"{share(volume)} of the prior is still plausible{odds}"
-    found = f"{counted(matches, 'run')} matched" if matches else "No run has matched yet"
+    found = f"Of the runs, {matches:,} matched" if matches else "No run has matched yet"
     ending = {
         "converged": f"The study has converged: {status['reason']}.",
         "exhausted": f"The study stopped before it converged: {status['reason']}.",
@@ -74,7 +74,7 @@ def _facts(view: View) -> Facts:
                 (least, "is the least implausibility found"),
             ]
         )
-    left = f"of the prior is not ruled out yet (NROY), to within {error / volume:.0%} of that"
+    left = f"of the prior is not ruled out, with a relative error of {error / volume:.0%}"
     precision = percent(summary["precision"]), "of that region is expected to match if it is run"
     return Facts([(share(volume), left), precision, *counts])
 

@@ -4,9 +4,9 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from hmwave.arrays import Array
-from hmwave.config.outputs import Output, absolute
 from hmwave.inference import stored
 from hmwave.inference.sensitivity import ACTIVE, analyse
 from hmwave.report.content import Block, Plot, Section
@@ -102,7 +102,7 @@ def _effects(view: View, found: stored.Sensitivity, rows: list[int], columns: li
         if tile.x.labels:
             tile.points(x, y, BLUE, ms=4)
         else:
-            tile.lines(x, y, BLUE)
+            tile.lines(*_smoothed(x, y, tile.x), BLUE)
     caption = (
         "An output's mean at each value of a parameter, the others varying over their priors. "
     )
@@ -111,19 +111,15 @@ def _effects(view: View, found: stored.Sensitivity, rows: list[int], columns: li
     return Plot("main-effects", "Main effects", caption, sheet.figure)
 
 
-def _discrepancy(view: View) -> Array:
-    """Each column's sd."""
-    sd = np.zeros(len(view.names))
-    for name, output in view.config.outputs.items():
-        if isinstance(output, Output):
-            column = view.config.spans[name].start
-            sd[column] = absolute(output.discrepancy, view.targets.centre[column])
-    for field in view.config.fields:
-        sd[field.columns] = field.discrepancy.sd
-    return sd
+def _smoothed(x: Array, y: Array, ruler: Ruler) -> tuple[Array, Array]:
+    """A running mean of both, which calms the sampling noise and leaves straight lines straight."""
+    if ruler.whole or np.isfinite(x).sum() < 12:
+        return x, y
+    weights = np.array([1, 2, 3, 2, 1]) / 9
+    return ruler.at(np.convolve(ruler(x), weights, "valid")), np.convolve(y, weights, "valid")
 
 
-def stacked(names: list[str], parts: Array, sources: dict[str, str], name: str) -> Any:
+def stacked(names: list[str], parts: Array, sources: dict[str, str]) -> Figure:
     """A figure of shares. `parts` is (sources, names); a source that is nowhere is left out."""
     shares = parts / parts.sum(axis=0)
     present = [
@@ -132,7 +128,11 @@ def stacked(names: list[str], parts: Array, sources: dict[str, str], name: str) 
         if np.any(own > 1e-9)
     ]
     sheet, y, box = rows_sheet(names, top=0.05, key=[swatch(text, c) for text, c, _ in present])
-    tile, rows, start = sheet.tile(box, replace(SHARE, name=name), y), np.arange(len(names)), 0
+    tile, rows, start = (
+        sheet.tile(box, replace(SHARE, name="Share of the variance"), y),
+        np.arange(len(names)),
+        0,
+    )
     for _, colour, own in present:
         tile.boxes(
             start, start + own, rows - 0.38, rows + 0.38, colour, edgecolors="white", linewidths=0.5
@@ -145,7 +145,7 @@ def stacked(names: list[str], parts: Array, sources: dict[str, str], name: str) 
 def _variances(view: View, columns: list[int], numbers: dict[str, Any]) -> list[Block]:
     whole, discrepancy = (
         np.minimum(view.targets.below, view.targets.above) ** 2,
-        _discrepancy(view) ** 2,
+        view.discrepancy**2,
     )
     noise, error = (np.median(a, axis=0) for a in (view.prediction.noise, view.prediction.variance))
     parts = np.array([np.maximum(whole - discrepancy, 0), discrepancy, noise, error])
@@ -155,7 +155,7 @@ def _variances(view: View, columns: list[int], numbers: dict[str, Any]) -> list[
     if not columns:
         return []
     names = [view.names[column] for column in columns]
-    figure = stacked(names, parts[:, columns], SOURCES, "Share of the variance")
+    figure = stacked(names, parts[:, columns], SOURCES)
     caption = (
         "The variances that implausibility is measured against, at their medians over the region. "
         "Further waves shrink only the emulator's part, so once it is small they have little to "

@@ -9,7 +9,7 @@ from hmwave.report.content import Plot, Section
 from hmwave.report.projection import cells_of
 from hmwave.report.rulers import SHARE, Ruler
 from hmwave.report.sections.marks import which, which_outputs
-from hmwave.report.sheet import WIDTH, Sheet, rows_sheet
+from hmwave.report.sheet import WIDTH, rows_sheet
 from hmwave.report.style import BLUE, ORANGES
 from hmwave.report.view import View
 from hmwave.report.words import number, percent
@@ -78,7 +78,6 @@ def _shares(view: View, columns: list[int], growth: Array) -> Plot:
 
 def _strips(view: View, columns: list[int]) -> Plot:
     parameters = view.parameters(STRIPS)
-    sheet: Sheet
     sheet, y, (left, top, width, height) = rows_sheet([view.names[c] for c in columns], 0.85, 0.05)
     misses = view.prior_scores[:, columns] > view.cutoff
     step = min(width / len(parameters), 3)
@@ -93,7 +92,7 @@ def _strips(view: View, columns: list[int]) -> Plot:
         shares = member.astype(float) @ misses / member.sum(axis=1)[:, None]
         tile = sheet.tile((left + index * step, top, step - 0.07, height), ruler, y)
         tile.image(shares[:, ::-1], ORANGES)
-        tile.frame(left=index == 0, boxed=True, slant=step < 1.1)
+        tile.frame(left=index == 0, boxed=True, slant=step < 1.1, shared=True)
     scale = replace(SHARE, name="Ruled out by this output")
     sheet.colour_bar((WIDTH / 2 - 1, sheet.height - 0.48, 2.3, 0.1), ORANGES, scale)
     caption = (

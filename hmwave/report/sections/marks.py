@@ -8,8 +8,9 @@ from matplotlib.colors import Colormap, LinearSegmentedColormap
 
 from hmwave.arrays import Array
 from hmwave.report.rulers import Ruler
-from hmwave.report.sheet import Sheet, Tile, dot, lattice, swatch
+from hmwave.report.sheet import Sheet, dot, lattice, swatch
 from hmwave.report.style import CREAM, GOLD, INK, ORANGE, wave_colours
+from hmwave.report.tile import Tile
 from hmwave.report.view import MOST_SHOWN, View
 
 MOST_VECTORS = 2500  # marks in a figure, past which they are drawn as a bitmap

@@ -12,8 +12,9 @@ from hmwave.report.projection import optical_depth
 from hmwave.report.rulers import Ruler
 from hmwave.report.sections.marks import corner, implausibility_scale, mark_runs, run_key, which
 from hmwave.report.sections.waves import wave_ruler
-from hmwave.report.sheet import WIDTH, Sheet, Tile, dot, grid, lattice, stroke, swatch
+from hmwave.report.sheet import WIDTH, Sheet, dot, grid, lattice, stroke, swatch
 from hmwave.report.style import BLUES, INK, ORANGE, SKY
+from hmwave.report.tile import Tile
 from hmwave.report.view import View
 from hmwave.report.words import number
 

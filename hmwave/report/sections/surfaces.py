@@ -11,7 +11,7 @@ from hmwave.report.content import Plot, Section
 from hmwave.report.rulers import SHARE, Ruler
 from hmwave.report.sections import marks
 from hmwave.report.sheet import WIDTH, Sheet, grid, stroke, swatch
-from hmwave.report.style import BLUE, BLUES, MIST, ORANGE, ORANGES, SKY
+from hmwave.report.style import BLUE, BLUES, MIST, ORANGE, SKY
 from hmwave.report.view import View
 
 
@@ -85,7 +85,7 @@ def slices(view: View, columns: list[int], importance: Array) -> Plot:
     """Each output over the two parameters of most `importance` (outputs, parameters) to it."""
     if view.space.size == 1:
         return _curves(view, view.outputs(8))
-    sheet, side = Sheet(1.95 * len(columns)), 1.3
+    sheet, side = Sheet(1.9 * len(columns)), 1.3
     for row, column in enumerate(columns):
         pair = sorted(np.argsort(-importance[row], kind="stable")[:2].tolist())
         rulers = {index: view.rulers[index] for index in pair}
@@ -95,17 +95,17 @@ def slices(view: View, columns: list[int], importance: Array) -> Plot:
         mean, sd = found.mean[:, column], np.sqrt(found.variance[:, column])
         panels = [
             (view.names[column], mean, Ruler.over(mean), colormaps["cividis"]),
-            ("Emulator sd", sd, Ruler.over(sd), ORANGES),
+            ("Emulator sd", sd, Ruler.over(sd), BLUES),
             *[("Implausibility", scores, *marks.implausibility_scale(view, scores))]
             * bool(scores.any()),
         ]
         for index, (title, field, ruler, colours) in enumerate(panels):
-            left, top = 0.65 + index * 2.27, 0.2 + 1.95 * row
+            left, top = 0.72 + index * 2.2, 0.2 + 1.9 * row
             tile = sheet.tile((left, top, side, side), *rulers.values())
             tile.image(np.where(allowed, ruler(field), np.nan).reshape(shape), colours)
             tile.points(*view.centre[pair], "white", ms=4, mec="black", mew=0.7)
             tile.frame(title, left=index == 0, boxed=True)
-            sheet.colour_bar((left + side + 0.5, top, 0.08, side), colours, ruler)
+            sheet.colour_bar((left + side + 0.07, top, 0.08, side), colours, ruler)
     through = ", the others held at the least implausible point (circled)" * (view.space.size > 2)
     caption = (
         f"Each row is an output, over its two most active parameters{through}: the emulator's "

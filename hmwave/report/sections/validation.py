@@ -11,8 +11,9 @@ from hmwave.criteria.base import Check
 from hmwave.report.content import Block, Plot, Section, Table
 from hmwave.report.rulers import Ruler
 from hmwave.report.sections.marks import MOST_VECTORS
-from hmwave.report.sheet import Tile, dot, grid, rows_sheet, swatch
+from hmwave.report.sheet import dot, grid, rows_sheet, swatch
 from hmwave.report.style import BLUE, CREAM, ORANGE, PALE, SKY
+from hmwave.report.tile import Tile
 from hmwave.report.view import View
 from hmwave.report.words import number, percent
 from hmwave.targets import implausibility, worst

@@ -6,9 +6,10 @@ import numpy as np
 
 from hmwave.arrays import Array
 from hmwave.report.content import Plot, Section, Table
-from hmwave.report.rulers import SHARE, Ruler
-from hmwave.report.sheet import Tile, dot, grid, stroke
+from hmwave.report.rulers import Ruler
+from hmwave.report.sheet import dot, grid, stroke
 from hmwave.report.style import BLUE, ORANGE, wave_colours
+from hmwave.report.tile import Tile
 from hmwave.report.view import View
 from hmwave.report.words import number, percent
 from hmwave.summary import share
@@ -78,7 +79,7 @@ def _progress(view: View) -> Plot:
 
 
 def _table(view: View) -> Table:
-    header = ["Wave", "Runs", "Failed", "Matches", "Cutoff", "Not ruled out", "Standard error"]
+    header = ["Wave", "Runs", "Failed", "Matches", "Cutoff", "Not ruled out", "Its relative error"]
     header += ["Expected to match", "Matches lost", "Readmitted"]
     rows = [
         [
@@ -87,7 +88,7 @@ def _table(view: View) -> Table:
             *(
                 [
                     share(s["nroy_fraction"]),
-                    share(float(f"{s['nroy_fraction_sd']:.2g}")),
+                    f"{s['nroy_fraction_sd'] / s['nroy_fraction']:.0%}",
                     *map(percent, (s["precision"], s["lost"], s["readmitted"])),
                 ]
                 if s["nroy_fraction"]
@@ -111,7 +112,9 @@ def _removed(view: View, cutoffs: Array, left: dict[int, Array]) -> Plot:
     x = Ruler(0, cutoffs[-1], "Implausibility cutoff")
     least = min(float(own[own > 0].min(initial=1)) for own in left.values())
     least = max(least, view.cloud.volume / 100)
-    removed = sheet.tile(boxes[0], x, SHARE).frame("Space removed")
+    most = max(float(own[-1]) for own in left.values())
+    y = Ruler(max(1 - 1.1 * max(most, 1e-3), 0), 1, percent=True).part(-0.01, 1.01)
+    removed = sheet.tile(boxes[0], x, y).frame("Space removed")
     remaining = sheet.tile(boxes[1], x, _share_ruler(least)).frame("Space left, on a log scale")
     for wave, (colour, dash) in styles.items():
         removed.lines(cutoffs, 1 - left[wave], colour, ls=dash)

@@ -1,0 +1,155 @@
+"""A methods paragraph. Each sentence is written from the run file, and only if it applies."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from hmwave.errors import counted
+from hmwave.report.sections.inference import METHODS, stored_posterior
+from hmwave.report.sections.validation import methods as checks
+from hmwave.report.view import View
+from hmwave.report.words import number, series
+from hmwave.summary import share
+
+FIRST_DESIGNS = {"latin_hypercube": "a Latin hypercube", "sobol": "a Sobol sequence"}
+LATER_DESIGNS = {
+    "auto": "where the emulators of the wave before expected runs to be most informative",
+    "maximin": "by a maximin rule, within the region left by the wave before",
+    "entropy": "where the probability of a match had most entropy",
+    "expected_entropy": "to lower the expected entropy of the probability of a match",
+    "matches": "among the points likeliest to match",
+    "resampling": "by resampling the emulators' closest fits",
+}
+KERNELS = {
+    "rational_quadratic": "rational quadratic",
+    "matern": "Mat\N{LATIN SMALL LETTER E WITH ACUTE}rn 5/2",
+    "squared_exponential": "squared exponential",
+}
+_UNLIKELY = "was emulated, and a point was ruled out if it had a probability below 0.001 of lying"
+RULES = {
+    "implausibility": (
+        "The implausibility of an output was the distance of its emulated mean from its target, "
+        "over the root of the sum of the variances of {variances}. A point was ruled out if "
+        "its {rank} implausibility exceeded {cutoff}."
+    ),
+    "probability": (
+        "A point was ruled out if the emulators gave it too small a probability of meeting the "
+        "targets."
+    ),
+    "multivariate": (
+        "A point was ruled out by its multivariate implausibility: the Mahalanobis distance of "
+        "the emulated outputs from the observations, under the covariance of {variances}, "
+        "against a chi-squared threshold."
+    ),
+    "synthetic_likelihood": (
+        f"Wood's synthetic log-likelihood, estimated from each point's replicates, {_UNLIKELY} "
+        "close to the best."
+    ),
+    "abc_likelihood": (
+        f"An ABC log-likelihood, estimated from each point's replicates, {_UNLIKELY} close to "
+        "the best."
+    ),
+    "likelihood": f"The log-likelihood that the simulator reports {_UNLIKELY} close to the best.",
+    "distance": f"A measure of fit {_UNLIKELY} close to the best.",
+    "emulated_likelihood": (
+        "A synthetic log-likelihood was built from the outputs' emulated means and variances. A "
+        "point was ruled out if, allowing for emulator error, it was over {cutoff} below the best."
+    ),
+}
+
+
+def methods(view: View, version: str) -> str:
+    parts = (_problem(view, version), _design(view), _judging(view), _result(view))
+    return " ".join(sentence for part in parts for sentence in part)
+
+
+def _problem(view: View, version: str) -> Iterator[str]:
+    space, matched = view.space, int(view.targets.matched.sum())
+    against = f" against {counted(matched, 'target')}" * bool(matched)
+    yield (
+        f"We history matched {counted(space.size, 'parameter')}{against} with hmwave {version} "
+        f"(seed {view.config.seed})."
+    )
+    given = (view.config.parameters[name].model_dump(exclude_none=True) for name in space.names)
+    names = {"choice": "categorical", "integer": "uniform integer"}
+    kinds = Counter(names.get(k := next(iter(own)), k.replace("_", "-")) for own in given)
+    listed = series(
+        f"{kind} ({count})" if len(kinds) > 1 else kind for kind, count in kinds.items()
+    )
+    rules = f", subject to {counted(len(space.constraints), 'constraint')}" * bool(
+        space.constraints
+    )
+    yield f"The {'prior was' if space.size == 1 else 'priors were'} {listed}{rules}."
+
+
+def _design(view: View) -> Iterator[str]:
+    runs, waves, points = view.runs, view.config.waves, view.distinct_points
+    at = f" at {counted(points, 'design point')}" * (points < len(runs))
+    failed = f", of which {view.failed.sum():,} failed or were incomplete" * bool(view.failed.any())
+    yield f"In {counted(view.number, 'wave')} we used {counted(len(runs), 'simulator run')}{at}{failed}."
+    # Imported runs have no time, and nothing says how their points were chosen.
+    imported = np.isnan(runs.seconds) & ~view.failed
+    if imported.any():
+        which = "All" if imported.sum() == np.sum(~view.failed) else f"Of these, {imported.sum():,}"
+        yield f"{which} were made outside hmwave and imported."
+    if not imported[runs.wave == 1].any() and waves.first_design in FIRST_DESIGNS:
+        yield f"The first design was {FIRST_DESIGNS[waves.first_design]} over the prior."
+    if view.number > 1 and not imported[runs.wave > 1].any() and waves.design in LATER_DESIGNS:
+        yield f"Later points were chosen {LATER_DESIGNS[waves.design]}."
+
+
+def _judging(view: View) -> Iterator[str]:
+    config, rank = view.config, view.targets.rank
+    kernel = KERNELS.get(config.emulator.kernel)
+    tested = series(check.method for check in checks(view))
+    yield (
+        "The emulators were Gaussian processes"
+        + (f" with a {kernel} kernel" if kernel else "")
+        + (f", checked by {tested} prediction." if tested else ".")
+    )
+    realisation = view.noisy and config.criterion.match == "realisation"
+    variances = ["the emulator", "the observation"]
+    variances += ["the model discrepancy"] * bool(view.discrepancy.any())
+    variances += ["the simulator's stochastic variation"] * realisation
+    place = {1: "largest", 2: "second largest", 3: "third largest"}.get(rank, f"rank-{rank}")
+    rule = RULES.get(kind := config.criterion.kind, f"Points were judged by the {kind} criterion.")
+    yield rule.format(variances=series(variances), rank=place, cutoff=number(view.cutoff))
+    if len(cutoffs := dict.fromkeys(number(s["cutoff"]) for s in view.summaries)) > 1:
+        yield f"Over the waves, that cutoff was {series(cutoffs, 20)} in turn."
+    if view.by_output and any(getattr(own, "range", None) for own in config.outputs.values()):
+        yield "A target given as a range was met by any value within it."
+    if view.by_output and not view.discrepancy.any():
+        yield "No separate allowance was made for model discrepancy."
+    if further := len(view.fit.emulation.cuts):
+        yield f"A point had also to pass {counted(further, 'further emulated test')}."
+    if view.fit.failures:
+        yield "Points at which a classifier was sure that runs fail were left out."
+    yield from view.fit.emulation.notes
+    if view.number > 1 and config.waves.revise:
+        yield (
+            "After each wave the emulators were fitted afresh and the whole prior was judged "
+            "again, so that an earlier cut could be undone."
+        )
+    elif view.number > 1:
+        yield "The waves were nested: a point had to pass the emulators of every wave."
+
+
+def _result(view: View) -> Iterator[str]:
+    volume, error = view.summary["nroy_fraction"], view.summary["nroy_fraction_sd"]
+    if view.empty:
+        yield "A search by subset simulation found no point that was not ruled out."
+    else:
+        yield (
+            f"By subset simulation, the region that was not ruled out holds {share(volume)} of "
+            f"the prior mass (relative standard error {error / volume:.0%})."
+        )
+    if found := stored_posterior(view):
+        learned = series(own.output for own in found.discrepancies)
+        yield (
+            f"We made {len(found.values):,} posterior draws "
+            f"{METHODS.get(found.method, found.method)} (effective sample size at least "
+            f"{found.ess.min():,.0f}{'' if found.converged else '; not converged'})."
+        )
+        if learned:
+            yield f"A Gaussian process discrepancy for {learned} was learned with the parameters."
