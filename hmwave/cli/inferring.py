@@ -36,7 +36,10 @@ def _keep(study: "Study", *results: "Posterior | Forecast | Sensitivity") -> Non
 
     try:
         with changing(study.path) as now:
-            if (now.summaries, now.config) != (study.summaries, study.config):
+            if (
+                now.summaries != study.summaries
+                or now.config.model_dump() != study.config.model_dump()
+            ):
                 raise TryLater("the study has moved on meanwhile")
             stored.save(now, *results)
     except HmwaveError as error:
@@ -170,34 +173,52 @@ def calibrate(
     "--level", type=click.FloatRange(0, 0.999, min_open=True), default=0.95, show_default=True,
     help="The probability within each band.",
 )  # fmt: skip
+@click.option(
+    "--at", type=FILE, metavar="TABLE", help="Predict fields at this table's coordinates."
+)
 @only_option
 @output_option
 def forecast(
-    run: Path, under: str | None, level: float, only: tuple[str, ...], output: Path | None
+    run: Path,
+    under: str | None,
+    level: float,
+    at: Path | None,
+    only: tuple[str, ...],
+    output: Path | None,
 ) -> None:
     """Predict each output's real value, with a band and the sources of its width."""
-    from hmwave.inference import export, posterior, stored
-    from hmwave.inference.forecast import forecast as predict
-    from hmwave.tables import write_table
+    from hmwave.inference import elsewhere, export, posterior, stored
+    from hmwave.inference import forecast as predicting
+    from hmwave.tables import read_table, write_table
 
     if not level > 0:
         raise click.BadParameter("give a probability, such as 0.95", param_hint="--level")
-    protect(output, run)
+    protect(output, run, at or run)
     with reading(run) as study:
         _require_judged(study)
-        rows = export.chosen(study.config, only)
+        rows, given = export.chosen(study.config, only), read_table(at) if at else None
+        wanted = [] if given is None else elsewhere.read_places(given, study.config, only)
         draws = stored.posterior(study) if under in (None, "posterior") else None
         if under == "posterior" and not draws:
             _accept(study, draws := posterior.calibrate(study, 1))
             _keep(study, draws)
-        found = predict(study, draws or under or "nroy", level)
-        _keep(study, found)
-    kind = f" ({draws.method}{'' if draws.converged else ', unconverged'})" if draws else ""
-    say(f"Forecast under: {found.under}{kind}, with {100 * level:g}% bands.")
-    if len(lacking := found.names[found.mean != found.mean]):
+        source = draws or under or "nroy"
+        if given is None:
+            _keep(study, found := predicting.forecast(study, source, level))
+            table = export.forecast_table(found)
+            table = table if rows is None else {name: c[rows] for name, c in table.items()}
+        else:
+            each = list(predicting.forecast_at(study, source, level, wanted))
+            table = export.places_table(each, wanted, given)
+    name = (
+        f"the posterior ({draws.method}{', unconverged' * (not draws.converged)})"
+        if draws
+        else source
+    )
+    say(f"Forecast under {name}, with {100 * level:g}% bands.")
+    if len(lacking := table["output"][table["mean"] != table["mean"]]):
         say(f"Left blank, for want of an emulator: {listing(lacking)}.")
-    table = export.forecast_table(found)
-    write_table(output, table if rows is None else {name: c[rows] for name, c in table.items()})
+    write_table(output, table)
 
 
 @click.command()

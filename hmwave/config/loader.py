@@ -97,6 +97,11 @@ def _of_the_whole(config: Config) -> Iterator[Problem]:
         yield ("thresholds", "rank"), f"only {matched} outputs have a target"
     replicates = config.replicates if config.simulator else None
     yield from config.criterion.problems(config.columns, matched, replicates)
+    if (kind := config.criterion.kind) not in ("implausibility", "probability"):
+        # A joint cut could rule out what a discrepancy of unknown correlation allows.
+        for name in (field.name for field in config.fields if field.learned):
+            message = f"`learn` needs a criterion that judges cells one by one, not {kind}"
+            yield ("outputs", name, "discrepancy"), message
     columns = space.columns(space.from_unit(np.full((2, space.size), 0.5)))
     for index, constraint in enumerate(space.constraints):
         try:

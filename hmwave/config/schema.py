@@ -140,7 +140,8 @@ class Config(Section):
         schedule, rank = self.thresholds.implausibility, self.thresholds.rank
         # The chi-squared cutoff allows for the number of observations itself.
         count = 0 if self.criterion.kind == "multivariate" else int(self._observed.sum())
-        automatic = automatic_cutoff(count, rank, any(f.correlated for f in self.fields))
+        together = any(field.correlated or field.learned for field in self.fields)
+        automatic = automatic_cutoff(count, rank, together)
         cutoff = schedule[min(wave, len(schedule)) - 1] or automatic
         centre, below, above = np.column_stack([o.target(cutoff) for o in self.outputs.values()])
         return Targets(centre, below, above, cutoff, rank, self._observed)

@@ -32,11 +32,10 @@ class Direction:
     guess: float
 
 
-def directions(field: Field, output: FieldOutput) -> Iterator[Direction]:
-    """Each column of a site's location is a direction."""
+def directions(output: FieldOutput, axes: tuple[Axis, ...], indices: Array) -> Iterator[Direction]:
+    """Each column of a site's location is a direction. `indices` is (axes, cells)."""
     guesses = output.discrepancy.length if output.discrepancy else {}
-    indices = np.indices(field.shape).reshape(len(field.axes), -1)
-    for axis, places in zip(field.axes, indices, strict=True):
+    for axis, places in zip(axes, indices, strict=True):
         names = enumerate(output.coordinates[axis.name].location)
         parts = [replace(axis, name=name, positions=axis.positions[:, [i]]) for i, name in names]
         for part in parts or [axis]:
@@ -94,24 +93,26 @@ class Learned:
         return self.covariance(np.append(1.0, self.shape)[None], a, b)[0]
 
     @cached_property
-    def _spectral(self) -> Spectral:
+    def spectral(self) -> Spectral:
         return Spectral.of(self._unit_covariance(self.field.seen, self.field.seen), self._noise)
 
     def log_density(self, hyper: Array, residual: Array, extra: Array) -> Array:
         """Of the observations less the simulator; `extra` is variance besides the noise."""
         if self.shape is not None:
-            return self._spectral.log_density(hyper[:, 0], residual, extra)
+            return self.spectral.log_density(hyper[:, 0], residual, extra)
         blocks = _blocks(len(hyper), residual.shape[1] ** 2)
         return np.hstack([log_dense(self._total(hyper[k], extra[k]), residual[k]) for k in blocks])
 
-    def given(self, hyper: Array, residual: Array, extra: Array) -> tuple[Array, Array]:
-        """The discrepancy's mean and variance at every cell, for each row."""
-        seen, cells = self.field.seen, np.arange(len(self.most))
+    def given(
+        self, hyper: Array, residual: Array, extra: Array, cells: Array | None = None
+    ) -> tuple[Array, Array]:
+        """The discrepancy's mean and variance for each row; by default, at every cell."""
+        seen, cells = self.field.seen, np.arange(len(self.most)) if cells is None else cells
         mean, explained = np.empty((2, len(hyper), len(cells)))
         for part in _blocks(len(cells), len(seen)):
             if self.shape is not None:
                 cross = self._unit_covariance(seen, cells[part])
-                found = self._spectral.given(cross, hyper[:, 0], residual, extra)
+                found = self.spectral.given(cross, hyper[:, 0], residual, extra)
                 mean[:, part], explained[:, part] = found
                 continue
             for k in _blocks(len(hyper), len(seen) * len(cells[part])):
@@ -119,7 +120,7 @@ class Learned:
                 gain = whiteners @ self.covariance(hyper[k], seen, cells[part])
                 mean[k, part] = ((whiteners @ residual[k, :, None]) * gain).sum(axis=1)
                 explained[k, part] = (gain**2).sum(axis=1)
-        return mean, np.maximum((hyper[:, :1] * self.most) ** 2 - explained, 0)
+        return mean, np.maximum((hyper[:, :1] * self.most[cells]) ** 2 - explained, 0)
 
     def with_likeliest_shape(self, residual: Array, extra: Array) -> "Learned":
         """Many observations settle the shape, and make it too costly to sample.
@@ -154,12 +155,12 @@ class Declared:
         return np.ones((len(unit), 1))
 
     @cached_property
-    def _spectral(self) -> Spectral:
+    def spectral(self) -> Spectral:
         field = self.field
         return Spectral.of(field.discrepancy.matrix(field.seen), field.error.matrix(field.seen))
 
     def log_density(self, hyper: Array, residual: Array, extra: Array) -> Array:
-        return self._spectral.log_density(hyper[:, 0], residual, extra)
+        return self.spectral.log_density(hyper[:, 0], residual, extra)
 
     def given(self, hyper: Array, residual: Array, extra: Array) -> tuple[Array, Array]:
         own, cells = self.field.discrepancy, np.arange(len(self.most))
@@ -168,7 +169,7 @@ class Declared:
         mean, explained = np.empty((2, len(hyper), len(cells)))
         for part in _blocks(len(cells), residual.shape[1]):
             cross = own.matrix(self.field.seen, cells[part])
-            found = self._spectral.given(cross, hyper[:, 0], residual, extra)
+            found = self.spectral.given(cross, hyper[:, 0], residual, extra)
             mean[:, part], explained[:, part] = found
         return mean, np.maximum(self.most**2 - explained, 0)
 

@@ -7,11 +7,12 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from hmwave import __version__, store
+from hmwave import __version__, store, tables
 from hmwave.arrays import Array
 from hmwave.config.schema import Config
 from hmwave.errors import InputError, listing, suggestion
 from hmwave.inference.convergence import GROUPS
+from hmwave.inference.elsewhere import Places, headings
 from hmwave.inference.stored import Forecast, Posterior, Sensitivity
 from hmwave.space import Space
 
@@ -98,6 +99,15 @@ def forecast_table(found: Forecast) -> Table:
     table |= {"low": found.low, "median": found.median, "high": found.high}
     sources = ("parameter", "emulator", "stochastic", "discrepancy")
     return table | {f"sd_{source}": np.sqrt(getattr(found, source)) for source in sources}
+
+
+def places_table(found: list[Forecast], wanted: list[Places], given: tables.Table) -> Table:
+    """The forecasts one after another, each row with the coordinates that were asked for."""
+    names = dict.fromkeys(name for places in wanted for name in headings(places.output))
+    parts = [forecast_table(each) for each in found]
+    table = {name: np.hstack([part[name] for part in parts]) for name in parts[0]}
+    places = {name + "_" * (name in table): np.tile(given.text(name), len(parts)) for name in names}
+    return {"output": table["output"]} | places | table
 
 
 def _labels(found: Sensitivity, shape: tuple[int, ...]) -> Table:

@@ -1,13 +1,16 @@
 """Every output's real value under a distribution of the parameters."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from hmwave.arrays import Array
 from hmwave.inference.discrepancy import Learned
+from hmwave.inference.elsewhere import Places
 from hmwave.inference.model import Model, Process, residuals
 from hmwave.inference.stored import Forecast, Posterior
+from hmwave.prediction import Prediction
 from hmwave.region.sampling import draws
 from hmwave.study import Study
 
@@ -16,30 +19,64 @@ MOST_VALUES = 1_000_000  # draws x outputs, unless that leaves too few draws
 SAMPLE = 20_000  # values of each output from which its band is read
 BLOCK = 2_000_000  # such values at a time
 
+Informed = tuple[Process, Array, tuple[Array, Array]]  # with its hyperparameters and residuals
+
 
 def forecast(study: Study, under: str | Posterior, level: float = 0.95) -> Forecast:
     """`under` is "nroy", "prior" or a posterior."""
+    model, outputs, processes = _drawn(study, under)
+    shift, doubt = (
+        np.zeros_like(outputs.mean),
+        np.tile(model.discrepancy_sd**2, (len(outputs.mean), 1)),
+    )
+    for process, hyper, known in processes:
+        own = process.field.columns
+        shift[:, own], doubt[:, own] = process.given(hyper, *known)
+    return _summary(study, under, level, np.arange(model.fit.outputs), outputs, shift, doubt)
+
+
+def forecast_at(
+    study: Study, under: str | Posterior, level: float, wanted: list[Places]
+) -> Iterator[Forecast]:
+    """For each field, at the rows of a table."""
+    model, outputs, processes = _drawn(study, under)
+    for places in wanted:
+        own, near = places.interpolated(outputs), places.field.columns[places.nearest]
+        shift, doubt = (
+            np.zeros_like(own.mean),
+            np.tile(model.discrepancy_sd[near] ** 2, (len(own.mean), 1)),
+        )
+        for process, hyper, known in processes:
+            if process.field.name == places.field.name:
+                shift, doubt = places.given(process, hyper, known)
+        found = _summary(study, under, level, near, own, shift, doubt)
+        yield replace(found, names=np.full(len(near), places.field.name))
+
+
+def _drawn(study: Study, under: str | Posterior) -> tuple[Model, Prediction, list[Informed]]:
     model, rng = Model.of(study), study.rng(study.finished(), "inference")
     count = int(np.clip(MOST_VALUES // model.fit.outputs, FEWEST_DRAWS, DRAWS))
     if isinstance(under, Posterior):
-        values = (under := under.thinned(count)).values
-    elif under == "nroy":
-        values = draws(study.region(), study.cloud(), count, rng)
-    else:
-        values = model.space.from_unit(model.space.draw(count, rng))
-    outputs = model.predict(values)
-    shift, doubt = np.zeros_like(outputs.mean), np.tile(model.discrepancy_sd**2, (len(values), 1))
-    for process, hyper in _conditioned(model, under) if isinstance(under, Posterior) else ():
-        known, own = residuals(process.field, outputs), process.field.columns
-        if np.isfinite(known).all():
-            shift[:, own], doubt[:, own] = process.given(hyper, *known)
-    runs = study.runs.outputs[study.runs.finished]
+        outputs = model.predict((under := under.thinned(count)).values)
+        found = [(p, hyper, residuals(p.field, outputs)) for p, hyper in _conditioned(model, under)]
+        return model, outputs, [each for each in found if np.isfinite(each[2]).all()]
+    if under == "nroy":
+        return model, model.predict(draws(study.region(), study.cloud(), count, rng)), []
+    return model, model.predict(model.space.from_unit(model.space.draw(count, rng))), []
+
+
+def _summary(
+    study: Study, under: str | Posterior, level: float, columns: Array,
+    outputs: Prediction, shift: Array, doubt: Array,
+) -> Forecast:  # fmt: skip
+    """`shift` and `doubt` are the discrepancy's mean and variance, for each draw."""
+    positive = np.sum(study.runs.outputs[study.runs.finished] < 0, axis=0)[columns] == 0
     parts = outputs.mean, outputs.variance + outputs.noise, shift, doubt
-    low, median, high = _bands(parts, np.sum(runs < 0, axis=0) == 0, level, rng)
-    real = outputs.mean + shift
+    low, median, high = _bands(parts, positive, level, study.rng(0, "inference"))
+    real, names = outputs.mean + shift, np.array(study.config.columns)[columns]
     return Forecast(
-        under if isinstance(under, str) else "posterior", level, np.array(model.config.columns),
-        real.mean(axis=0), low, median, high, real.var(axis=0), outputs.variance.mean(axis=0),
+        under if isinstance(under, str) else "posterior", level, names, real.mean(axis=0),
+        low, median, high, real.var(axis=0), outputs.variance.mean(axis=0),
         outputs.noise.mean(axis=0), doubt.mean(axis=0),
     )  # fmt: skip
 

@@ -101,7 +101,8 @@ class Model:
         errors = output.discrepancy
         kernel = errors.kernel if "kernel" in errors.model_fields_set else "matern"
         most = self.discrepancy_sd[field.columns]
-        learned = Learned(field, most, kernel, tuple(directions(field, output)))
+        indices = np.indices(field.shape).reshape(len(field.axes), -1)
+        learned = Learned(field, most, kernel, tuple(directions(output, field.axes, indices)))
         return learned if len(field.seen) <= FEW else learned.with_likeliest_shape(residual, extra)
 
     @cached_property

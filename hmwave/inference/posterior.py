@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hmwave.arrays import Array
+from hmwave.criteria.settings import SURFACES
 from hmwave.errors import listing
 from hmwave.inference.discrepancy import Learned
 from hmwave.inference.model import MOST_VALUES, Model, residuals
@@ -16,7 +17,7 @@ from hmwave.study import Study
 FEWEST_DRAWS = 2000  # are kept, however few are asked for, since forecasts need them
 CAP, CAP_PER_DRAW = 2_000_000, 50  # emulator evaluations
 SUMMARY_DRAWS = 500
-EDGE, EDGE_SHARE = 0.9, 0.3  # a posterior with this share beyond this ratio leans on the region
+TRUNCATED = 0.03  # the share beyond the cutoff from which a standard deviation is 5% too small
 VAGUE = 0.25  # emulator variance over the target's, from which polishing is worth its runs
 PRESSED = 0.85  # the median amplitude at which a discrepancy is held down by its allowance
 
@@ -70,11 +71,10 @@ def _doubts(
         yield f"The chains have not converged; they move slowest in {listing(slowest)}."
     if lacking := model.unemulated():
         yield f"Left out of the likelihood, for want of an emulator: {lacking}."
-    leaning = 1 - model.region.within(values[_some(model, len(values))], EDGE).mean()
-    if leaning > EDGE_SHARE and model.fit.judge.scores(model.typical[:1]).any():
+    if (lost := _beyond_cutoff(model, values)) > TRUNCATED:
         yield (
-            f"{leaning:.0%} of the draws lie at the region's edge, so the cutoff shapes the "
-            "posterior. The targets may conflict, or need more discrepancy."
+            f"The region cuts off roughly {lost:.0%} of the posterior, as some output fits badly. "
+            "To see all of it, raise thresholds.implausibility and run `hmwave update`."
         )
     for process, hyper in learned:
         if np.median(hyper[:, 0]) > PRESSED:
@@ -84,16 +84,34 @@ def _doubts(
             )
 
 
+def _beyond_cutoff(model: Model, values: Array) -> float:
+    """The draws in the last three tenths of the cutoff, continued as a normal tail."""
+    if not model.fit.judge.scores(model.typical[:1]).any():
+        return 0.0  # the judge is a likelihood, and cuts only far below its best
+    x = model.space.features(values[:: max(len(values) // FEWEST_DRAWS, 1)])
+    ratio = model.fit.judge.ratio(x, np.full(len(x), 0.6))
+    counts = np.histogram(ratio, 3, (0.7, 1))[0]
+    fall, before = (counts[2] + 1) / (counts[1] + 1), (counts[1] + 1) / (counts[0] + 1)
+    falls = np.minimum(fall * min(fall / before, 0.9) ** np.arange(1, 10), 1)
+    beyond = counts[2] / len(x) * falls.cumprod().sum()
+    return float(beyond / (1 + beyond))
+
+
 def _on_polishing(study: Study, model: Model, found: Posterior) -> Iterator[str]:
-    outputs, targets = model.predict(found.values[_some(model, len(found.values))]), model.targets
+    values, advice = (
+        found.values[_some(model, len(found.values))],
+        f"hmwave calibrate {study.path} --polish",
+    )
+    if study.config.criterion.kind in SURFACES:  # whose outputs' emulators judge nothing
+        if not study.config.criterion.output:
+            yield f"The likelihood is emulated from noisy estimates. To sharpen it: {advice}"
+        return
+    outputs, targets = model.predict(values), model.targets
     own = np.minimum(targets.below, targets.above) ** 2 + outputs.noise
     vague = (own > 0).all(axis=0) & (np.median(outputs.variance - VAGUE * own, axis=0) > 0)
     if vague.any():
         names = listing(np.array(model.config.columns)[vague], 4)
-        yield (
-            f"Emulator error widens the posterior, in {names}. "
-            f"To reduce it: hmwave calibrate {study.path} --polish"
-        )
+        yield f"Emulator error in {names} widens the posterior. To reduce it: {advice}"
 
 
 def change(before: Array, after: Array, names: list[str]) -> str:
