@@ -248,3 +248,38 @@ def test_the_manual_s_examples_give_the_values_in_their_comments(folder):
     values, reasons = read_outputs(config.outputs, folder, {})
     assert not reasons
     assert values == pytest.approx({name: float(text) for name, text in expected.items()})
+
+
+def read_from(folder, name, text, **keys):
+    (folder / name).write_text(text, "utf-8")
+    values, reasons = read_outputs({"y": Reading(read={"file": name, **keys})}, folder, {})
+    return (values | reasons)["y"]
+
+
+@pytest.mark.parametrize("label", ["North", "north.", "\uff4eorth"])
+def test_a_label_spelt_two_ways_is_not_left_out_of_a_sum_unnoticed(tmp_path, label):
+    def total(where):
+        table = f"site,v\nnorth,1\n{label},2\nsouth,4\n"
+        return read_from(tmp_path, "t.csv", table, where=where, value="sum(v)")
+
+    assert total('site == "north"').startswith(f"t.csv:3: '{label}' is nearly")
+    assert total(f'site in ["north", "{label}"]') == 3
+    assert total(f'site == "north" and site != "{label}"') == 1
+    assert total('site == "south"') == 4
+
+
+def test_a_cell_that_is_no_date_is_named_with_its_line(tmp_path):
+    table = "t,v\n2015-01-01,1\nsoon,2\n"
+    assert "t.csv:3: 'soon'" in read_from(tmp_path, "t.csv", table, value="max(year(t))")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("log", "\x1b[1;32my\x1b[0m = \x1b[31m2\x1b[0m\n"),
+        ("t.dat", "x\xa0y\n1 2\n"),
+        ("t.csv", "```csv\nx,y\n1,2\n```\n"),
+    ],
+)
+def test_colours_no_break_spaces_and_fences_are_passed_over(tmp_path, name, text):
+    assert read_from(tmp_path, name, text) == 2

@@ -18,8 +18,9 @@ MAX_BYTES = 2**30
 _SAMPLE = 60  # rows that decide the layout
 _BLOCK = 2000  # rows held as Python strings at a time
 _TEXT = np.dtypes.StringDType()
-# A comment, but not a spreadsheet's #N/A or #DIV/0!; or a blank line or a rule.
-_NOT_A_ROW = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])|\s*$|[\s|+:]*[-=_]{3}[-=_\s|+:]*$")
+_OTHER_SPACE = re.compile("[\t\xa0]")
+# A comment, but not a spreadsheet's #N/A or #DIV/0!; or a blank line, a Markdown fence or a rule.
+_NOT_A_ROW = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])|\s*$|```|[\s|+:]*[-=_]{3}[-=_\s|+:]*$")
 
 
 class _Row(NamedTuple):
@@ -101,7 +102,7 @@ def _rows(lines: Iterable[str], source: str, start: int, delimiter: str) -> Iter
         for number, line in enumerate(lines, start):
             if began or not _NOT_A_ROW.match(line):
                 began = began or number
-                yield line.replace("\t", " ").strip() if delimiter == " " else line
+                yield _OTHER_SPACE.sub(" ", line).strip() if delimiter == " " else line
         if began:
             raise csv.Error
 

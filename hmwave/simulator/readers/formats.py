@@ -89,7 +89,7 @@ def table_source(table: Table) -> Source:
     if not len(table):
         raise ValueError(f"{table.source} has a header but no rows")
     total = table.place(len(table) - 1) if table.ends_in_total else ""
-    return Source(table.source, find, lambda: table.columns, len(table), total=total)
+    return Source(table.source, find, lambda: table.columns, len(table), False, total, table.place)
 
 
 def assignment_source(lines: Iterable[str], label: str) -> Source:

@@ -1,7 +1,9 @@
 """Selecting values from a source: line up its variables, keep some rows, evaluate a formula."""
 
 import math
-from collections.abc import Mapping, Sequence
+import re
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,8 @@ from hmwave.simulator.readers.settings import Read
 from hmwave.simulator.readers.sources import Sources
 from hmwave.simulator.readers.variables import MAX_VALUES, Source, Variable, variable
 from hmwave.tables import to_number
+
+_QUOTED = re.compile(r""""([^"]*)"|'([^']*)'|`[^`]*`""")
 
 
 def select(
@@ -48,14 +52,17 @@ def select_rows(
     for key, inner in read.let.items():
         result = select(key, inner, sources, parameters, missing, origin)
         variables[key] = variable(result.squeeze())
-    total = ""
+    total, place = "", None
     if wanted := sorted({*used, *keys, *(where.names if where else ())} - variables.keys()):
         source = sources.open(origin)
         # A column that only picks rows, such as a depth, may well hold a true 0.
         codes = {key: [code for code in missing if code or key in used] for key in wanted}
-        variables, total = _with_names(variables, codes, source, parameters), source.total
+        variables = _with_names(variables, codes, source, parameters)
+        total, place = source.total, source.place
     columns, shape = _aligned(variables)
     try:
+        if where:
+            _refuse_near_misses(where.text, [columns[key] for key in sorted(where.names)])
         kept = np.broadcast_to(truth(where.evaluate(columns)) if where else True, shape)
         if not kept.any():
             raise ValueError(f"no row has {read.where}" if where else "there are no values")
@@ -69,10 +76,40 @@ def select_rows(
             _refuse_gaps(rows)
         return result, {key: _kept(columns[key], kept) for key in keys}, _lengths(variables)
     except ValueError as error:
-        # A table can say on which line the cell is, and why it is not a number.
-        cell = str(error).removesuffix(" is not a number")
-        faults = (found.fault for found in variables.values() if cell in found.fault)
-        raise ValueError(next(faults, str(error))) from None
+        raise ValueError(_placed(str(error), variables, place)) from None
+
+
+def _placed(
+    message: str, variables: Mapping[str, Variable], place: Callable[[int], str] | None
+) -> str:
+    """A table can say on which line the cell is, and why it is not a number."""
+    for found in variables.values():
+        if message.removesuffix(" is not a number") in found.fault:
+            return found.fault
+    if place and (cell := re.match(r"'(.*?)' is ", message, re.DOTALL)):
+        for found in variables.values():
+            for row in np.flatnonzero(found.values == cell[1])[:1] if found.fault else ():
+                return f"{place(int(row))}: {message}"
+    return message
+
+
+def _refuse_near_misses(where: str, columns: Sequence[Array]) -> None:
+    """A row labelled 'North' must not drop out of a sum over "north" unnoticed."""
+    named = {double or single for double, single in _QUOTED.findall(where)} - {""}
+    if not named:
+        return
+    wanted = {_loosely(text): text for text in sorted(named)}
+    for column in filter(is_text, columns):
+        for cell in sorted(set(column.ravel().tolist()) - named):
+            if text := wanted.get(_loosely(cell)):
+                raise ValueError(
+                    f"'{cell}' is nearly \"{text}\"; name both in 'where', to take it or leave it:"
+                    f' x in ["{text}", "{cell}"], or x == "{text}" and x != "{cell}"'
+                )
+
+
+def _loosely(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().strip(" .")
 
 
 def _kept(column: Array, kept: Array) -> Array:

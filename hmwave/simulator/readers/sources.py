@@ -1,6 +1,7 @@
 """Opening a run's files, each of them once."""
 
 import json
+import re
 from contextlib import ExitStack
 from functools import cache, cached_property
 from pathlib import Path
@@ -20,6 +21,7 @@ from hmwave.simulator.readers.variables import Source
 from hmwave.tables import parse_table
 
 MAX_TEXT_BYTES = 2**30
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")  # some programs colour their log even in a file
 
 _default_read = cache(Read)  # made on first use, since pydantic then builds the model
 
@@ -103,4 +105,4 @@ def _text_lines(path: Path) -> list[str]:
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise ValueError(f"{path.name} is over {MAX_TEXT_BYTES >> 30} GB, the most read as text")
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return file.readlines()
+        return [_COLOUR.sub("", line) if "\x1b" in line else line for line in file]

@@ -26,6 +26,7 @@ class Source:
     rows: int = 0  # if it is a table
     bare: bool = False  # if it is one nameless thing
     total: str = ""  # the place of a last row that sums up the others
+    place: Callable[[int], str] | None = None  # of a table's row
     _found: dict[str, Variable | None] = field(default_factory=dict)
 
     def get(self, name: str) -> Variable | None:
