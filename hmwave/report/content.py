@@ -36,10 +36,10 @@ class Findings:
 
 @dataclass(frozen=True)
 class Bar:
-    """A table's cell that shows nested intervals, as shares of its width."""
+    """A table's cell that shows intervals within intervals, as shares of its width."""
 
-    outer: tuple[float, float]
-    inner: tuple[float, float]
+    outer: Sequence[Sequence[float]]
+    inner: Sequence[Sequence[float]]
 
 
 @dataclass(frozen=True)

@@ -85,6 +85,19 @@ class Ruler:
         edges = self.at(np.linspace(0, 1, bins + 1))
         return np.rint(edges - 0.5) + 0.5 if self.whole else edges
 
+    @property
+    def base(self) -> float:
+        """What ticks are counted from: zero, unless they would then need too many digits."""
+        width, middle = abs(self.high - self.low), (self.low + self.high) / 2
+        if (
+            self.labels
+            or self.percent
+            or width > 1e-3 * abs(middle)
+            or (width > 1 and abs(middle) < 1e6)
+        ):
+            return 0.0
+        return round(middle, -math.floor(math.log10(width)))
+
     def ticks(self, most: int, inset: float = 0.0) -> list[tuple[float, str]]:
         """Up to about `most` places between 0 and 1, each with its text."""
         if self.labels:
@@ -93,9 +106,10 @@ class Ruler:
             places = self.places or range(len(self.labels))
             return [(float(self(places[v])), label(self.labels[v])) for v in values]
         values = self.part(inset, 1 - inset)._round_values(max(most, 2))
-        shown = values * (100 if self.percent else 1)
+        shown = (values - self.base) * (100 if self.percent else 1)
+        shown[np.abs(shown) < 1e-3 * abs(self.high - self.low) * bool(self.base)] = 0
         step = np.diff(shown).min(initial=np.inf)
-        digits = [digits_for(v, max(step, abs(v) * 1e-12)) for v in shown]
+        digits = [3 if self.base else digits_for(v, max(step, abs(v) * 1e-12)) for v in shown]
         texts = [
             number(v, d) + ("%" if self.percent else "") for v, d in zip(shown, digits, strict=True)
         ]

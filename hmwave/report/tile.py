@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from hmwave.arrays import Array
 from hmwave.report.rulers import Ruler
 from hmwave.report.style import INK, SOFT
-from hmwave.report.words import label
+from hmwave.report.words import label, number
 
 LETTER = 0.0086  # a letter's width in inches for each point of size, in the widest font used
 TICK, TICK_SIZE = 0.035, 6.8
@@ -135,27 +135,32 @@ class Tile:
             write(self.axes, x0, y1 - 0.1, fitting, ha="left", weight="bold", size=8)
         return self
 
-    def _name(self, x: float, y: float, name: str, length: float, **style: Any) -> None:
-        size = 8 if len(name) * LETTER * 8 < length else TICK_SIZE
-        if name:
-            write(self.axes, x, y, label(name, int(length / LETTER / size)), size=size, **style)
+    def _name(self, x: float, y: float, ruler: Ruler, length: float, **style: Any) -> None:
+        size = 8 if len(ruler.name) * LETTER * 8 < length and not ruler.base else TICK_SIZE
+        text = label(ruler.name, int(length / LETTER / size))
+        if ruler.base:
+            text = f"{text} less {number(ruler.base, 15)}".strip()
+        if text:
+            write(self.axes, x, y, text, size=size, **style)
 
     def _bottom_ticks(self, slant: bool, shared: bool) -> list[float]:
-        """As many as fit."""
+        """As many as fit. A few choices are all named, if need be in short."""
         inset = (INSET if slant else 1.7 * INSET) / self.width * shared
         most = int(self.width / 0.12) if self.x.labels else min(int(self.width / 0.3), 6)
+        letters = 9 if slant and shared else 22
+        if not slant and 0 < len(self.x.labels) <= self.width / 0.3:
+            letters = int((self.width / len(self.x.labels) - 0.04) / LETTER / TICK_SIZE)
         for count in range(most + 1, 0, -1):
-            ticks = self.x.ticks(count, inset)
+            ticks = [(at, label(text, letters)) for at, text in self.x.ticks(count, inset)]
             apart = np.diff([at for at, _ in ticks]).min(initial=1) * self.width
-            if slant or _longest(ticks) + 0.07 < apart:
+            if slant or _longest(ticks) + (0.03 if self.x.labels else 0.07) < apart:
                 break
         y = self.top + self.height + TICK + (0.025 if slant else 0.075)
         style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slant else {}
         for at, text in ticks:
-            text = label(text, 9) if shared else text
             write(self.axes, self.left + at * self.width, y, text, color=SOFT, **style)
         middle, length = self.left + self.width / 2, self.width + (0.06 if shared else 0.55)
-        self._name(middle, y + (0.43 if slant else 0.16), self.x.name, length)
+        self._name(middle, y + (0.43 if slant else 0.16), self.x, length)
         return [self.left + at * self.width for at, _ in ticks]
 
     def side_ticks(self, shared: bool = False, right: bool = False) -> list[float]:
@@ -173,5 +178,12 @@ class Tile:
             write(self.axes, x, y, text, ha=side, color=INK if rows else SOFT)
         reach = 0.56 if shared else _longest(ticks) + 0.17
         middle, length = self.top + self.height / 2, self.height + (0.06 if shared else 0.3)
-        self._name(self.left - reach, middle, self.y.name, length, rotation=90, va="center")
+        self._name(
+            x + reach if right else self.left - reach,
+            middle,
+            self.y,
+            length,
+            rotation=90,
+            va="center",
+        )
         return [y for y, _ in ticks]

@@ -255,7 +255,9 @@ class View:
         weight = self.ruled_out + 0.1 * self.targets.matched
         if self.empty:
             weight = weight + 10 * self.centre_scores
-        known = np.isfinite(self.runs.outputs[self.shown]).any(axis=0)
+        values = self.runs.outputs[self.shown]
+        known = np.fmax.reduce(values) > np.fmin.reduce(values)  # a constant makes a dull figure
+        known = (known | (self.ruled_out == 1)) if known.any() else np.isfinite(values).any(axis=0)
         ranked = [int(c) for c in np.argsort(-weight, kind="stable")[: 50 * most] if known[c]]
         if len(self.names) > 10 * most and not self.empty:  # neighbours in a long list are alike
             ranked = ranked[:: max(len(ranked) // (2 * most), 1)]

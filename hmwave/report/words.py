@@ -32,6 +32,8 @@ def digits_for(size: float, step: float) -> int:
 
 
 def interval(low: float, high: float) -> str:
+    if low == high:
+        return number(low, 6)
     digits = digits_for(max(abs(low), abs(high)), (high - low) / 10)
     if math.isinf(low) != math.isinf(high):
         return f"at most {number(high, 4)}" if math.isinf(low) else f"at least {number(low, 4)}"

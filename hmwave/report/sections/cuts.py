@@ -18,7 +18,7 @@ ROWS, STRIPS = 30, 10
 
 
 def cuts(view: View) -> Section | None:
-    if not view.by_output:
+    if not view.by_output or view.targets.matched.sum() < 2:
         return None
     columns = [column for column in view.outputs(ROWS) if view.targets.matched[column]]
     if not columns:

@@ -12,7 +12,7 @@ from hmwave.report.content import Block, Plot, Section, Table, Text
 from hmwave.report.projection import cells_of
 from hmwave.report.rulers import SHARE
 from hmwave.report.sections.marks import corner
-from hmwave.report.sections.region import bars
+from hmwave.report.sections.region import DESIGNS, bars
 from hmwave.report.sheet import grid
 from hmwave.report.style import SOFT
 from hmwave.report.view import View
@@ -37,11 +37,15 @@ def failures(view: View) -> Section | None:
         text += "No dependence on the parameters was established, so nothing is left out for it."
     causes = defaultdict(list)
     for run, message in zip(failed.run_id, failed.message, strict=True):
-        causes[re.sub(r"\d+", "", message)].append((int(run), message))
+        first, *rest = message.strip().splitlines() or ["No message"]
+        first = first.partition(" Last lines of ")[0]
+        last = rest[-1].strip() if rest else ""
+        cause = first if last in first else f"{first} Its log ends: {last}"
+        causes[re.sub(r"[\d.]+", "", cause)].append((int(run), cause))
     common = sorted(causes.values(), key=len, reverse=True)[:CAUSES]
     rows = [
         [
-            label(" ".join(runs[0][1].split()) or "No message", 400),
+            label(runs[0][1], 400),
             listing((r for r, _ in runs), 4),
             f"{len(runs):,}",
         ]
@@ -75,7 +79,7 @@ def _plots(view: View) -> list[Plot]:
     some = f" Shown: the {len(columns)} parameters that tell most." * (len(columns) < len(rates))
     caption = f"The share of runs that failed, along each parameter.{some}"
     plots = [Plot("failure-rates", "Failure rates", caption, sheet.figure)]
-    if len(columns) > 1:
+    if len(columns) > 1 and not set(columns) <= set(view.parameters(DESIGNS)):
         sheet = corner(view, [view.rulers[c] for c in columns], view.runs.parameters[:, columns])
         caption = f"The runs, with a cross for each that failed.{some}"
         plots.append(Plot("failures", "Failed runs in pairs of parameters", caption, sheet.figure))

@@ -15,11 +15,12 @@ from hmwave.report.rulers import Ruler
 from hmwave.report.sections import fields
 from hmwave.report.sections.behaviour import stacked
 from hmwave.report.sections.marks import which
+from hmwave.report.sections.ranges import choices_text
 from hmwave.report.sections.region import MARGINALS, bars, histogram, steps
 from hmwave.report.sheet import dot, grid, lattice, stroke, swatch
 from hmwave.report.style import BLUE, BLUES, GOLD, GREY, INK, ORANGE, SKY
 from hmwave.report.view import View
-from hmwave.report.words import digits_for, interval, label, number, percent, series
+from hmwave.report.words import digits_for, interval, number, series
 
 PAIRS, ROWS, SHARES = 6, 100, 24
 METHODS = {
@@ -80,12 +81,11 @@ def _table(view: View, found: Posterior, quantiles: Array) -> Table:
         cells = [interval(low, high), *(number(v, digits) for v in (median, values.mean()))]
         cells.append(number(values.std(), 2))
         if prior.choices:
-            shares = np.bincount(values.astype(int))
-            order = np.argsort(-shares)[: np.count_nonzero(shares)]
-            texts = (
-                f"{label(prior.choices[i])} ({percent(shares[i] / len(values))})" for i in order
-            )
-            cells = [series(texts, 3), "", "", ""]
+            kept, counts = np.unique(values.astype(int), return_counts=True)
+            shares = {
+                str(prior.choices[i]): n / len(values) for i, n in zip(kept, counts, strict=True)
+            }
+            cells = [choices_text(shares), "", "", ""]
         rows.append([name, *cells, f"{found.ess[column]:,.0f}"])
     header = ["Parameter", "Central 95%", "Median", "Mean", "Sd", "Effective draws"]
     return Table("The posterior of each parameter", header, rows, words=2)

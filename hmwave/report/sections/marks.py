@@ -71,10 +71,18 @@ def mark_target(view: View, tile: Tile, column: int) -> None:
 
 def implausibility_scale(view: View, scores: Array) -> tuple[Ruler, Colormap]:
     """Dark within the cutoff and light beyond it, with a jump in between."""
-    top = 2 * max(view.cutoff, np.fmin.reduce(scores, axis=None) if view.empty else 0)
-    edge = view.cutoff / top
-    stops = [(0, "#4d1c00"), (edge, ORANGE), (edge, GOLD), ((1 + edge) / 2, CREAM), (1, "#fffaf0")]
-    return Ruler(0, top), LinearSegmentedColormap.from_list("implausibility", stops)
+    least = float(np.fmin.reduce(scores, axis=None))
+    if view.empty and view.cutoff < least < np.inf:
+        stops = [(0.0, GOLD), (0.6, CREAM), (1.0, "#fffaf0")]
+        return Ruler(least, 2 * least), LinearSegmentedColormap.from_list("implausibility", stops)
+    stops = [(0, "#4d1c00"), (0.5, ORANGE), (0.5, GOLD), (0.75, CREAM), (1, "#fffaf0")]
+    return Ruler(0, 2 * view.cutoff), LinearSegmentedColormap.from_list("implausibility", stops)
+
+
+def other_cuts(view: View) -> str:
+    return "Other tests that rule points out count too, scaled to the same cutoff. " * (
+        len(view.fit.ruling_cuts) > 1
+    )
 
 
 def which(view: View, columns: Sequence[int]) -> str:
@@ -87,7 +95,9 @@ def which(view: View, columns: Sequence[int]) -> str:
 def which_outputs(view: View, columns: Sequence[int]) -> str:
     if len(columns) == len(view.names) or view.chosen_outputs:
         return ""
-    among = ", from those that rule out most" * view.by_output
+    among = ", from those that rule out most" * (
+        view.by_output and 2 * len(columns) <= len(view.names)
+    )
     return f"Shown: {len(columns)} of {len(view.names):,} outputs{among}."
 
 

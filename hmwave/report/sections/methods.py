@@ -14,11 +14,13 @@ from hmwave.summary import share
 
 FIRST_DESIGNS = {"latin_hypercube": "a Latin hypercube", "sobol": "a Sobol sequence"}
 LATER_DESIGNS = {
-    "auto": "where the emulators of the wave before expected runs to be most informative",
+    "auto": "where the emulators of the wave before expected to learn most",
     "maximin": "by a maximin rule, within the region left by the wave before",
     "entropy": "where the probability of a match had most entropy",
     "expected_entropy": "to lower the expected entropy of the probability of a match",
     "matches": "among the points likeliest to match",
+    "expected_improvement": "by their expected improvement on the best fit",
+    "lower_confidence_bound": "by a lower confidence bound on the misfit",
     "resampling": "by resampling the emulators' closest fits",
 }
 KERNELS = {
@@ -97,6 +99,8 @@ def _design(view: View) -> Iterator[str]:
         yield f"The first design was {FIRST_DESIGNS[waves.first_design]} over the prior."
     if view.number > 1 and not imported[runs.wave > 1].any() and waves.design in LATER_DESIGNS:
         yield f"Later points were chosen {LATER_DESIGNS[waves.design]}."
+    if view.number > 1 and waves.replication == "adaptive":
+        yield "Later waves shared their runs between new points and more replicates of old ones."
 
 
 def _judging(view: View) -> Iterator[str]:
@@ -123,6 +127,11 @@ def _judging(view: View) -> Iterator[str]:
         yield "No separate allowance was made for model discrepancy."
     if further := len(view.fit.emulation.cuts):
         yield f"A point had also to pass {counted(further, 'further emulated test')}."
+    if view.fit.trim:
+        yield (
+            "Of the points that passed, those with the least joint probability of meeting every "
+            "target were also ruled out."
+        )
     if view.fit.failures:
         yield "Points at which a classifier was sure that runs fail were left out."
     yield from view.fit.emulation.notes
@@ -141,7 +150,7 @@ def _result(view: View) -> Iterator[str]:
         yield "A search by subset simulation found no point that was not ruled out."
     else:
         yield (
-            f"By subset simulation, the region that was not ruled out holds {share(volume)} of "
+            f"By Monte Carlo sampling of the emulators, the region that was not ruled out holds {share(volume)} of "
             f"the prior mass (relative standard error {error / volume:.0%})."
         )
     if found := stored_posterior(view):

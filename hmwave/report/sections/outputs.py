@@ -13,7 +13,7 @@ from hmwave.report.sections.waves import wave_ruler
 from hmwave.report.sheet import WIDTH, Sheet, grid, lattice, stroke, swatch
 from hmwave.report.style import CREAM, ORANGE, wave_colours
 from hmwave.report.view import View
-from hmwave.report.words import NOTHING, interval, number, percent
+from hmwave.report.words import NOTHING, digits_for, interval, number, percent
 
 PANELS, PAIRS, ROWS = 24, 5, 300
 MOST_NAMED, MOST_LINES = 40, 400
@@ -29,7 +29,8 @@ def outputs(view: View) -> Section:
     hits[:, ~targets.matched] = np.nan
     blocks: list[Block] = [*field_plots(view), *_overview(view)]
     if columns := view.outputs(PANELS if not view.config.fields else 8):
-        blocks += [_by_wave(view, columns), *_pairs(view), _dependencies(view)]
+        blocks += [_by_wave(view, columns), *_pairs(view)]
+        blocks += [_dependencies(view)] if view.space.size > 1 else []
     numbers = {
         "names": view.names,
         "target_low": targets.low,
@@ -64,12 +65,10 @@ def _overview(view: View) -> list[Plot]:
     colours = wave_colours(view.number)
     some = np.unique(np.linspace(1, view.number, 4).round().astype(int))
     key = [(stroke if named else swatch)(f"Wave {wave}", colours[wave - 1]) for wave in some]
-    sheet = Sheet(
-        3.0 + 0.035 * max(map(len, x.labels), default=0) * (1 if named else 0),
-        [*key, marks.TARGET],
-        dense=True,
-    )
-    tile = sheet.tile((0.85, 0.05, WIDTH - 1.0, 2.5), x, y).frame(slant=named)
+    longest = min(max(map(len, x.labels), default=0), 22)
+    slant = longest * len(columns) > 85
+    sheet = Sheet(2.95 + 0.04 * max(longest - 5, 0) * slant, [*key, marks.TARGET], dense=True)
+    tile = sheet.tile((0.85, 0.05, WIDTH - 1.0, 2.5), x, y).frame(slant=slant)
     tile.boxes(x.low, x.high, -view.cutoff, view.cutoff, CREAM)
     for wave in range(1, view.number + 1) if named else some:
         own, places = misses[view.runs.wave[rows] == wave], np.arange(len(columns))
@@ -155,7 +154,7 @@ def _table(view: View, hits: Array) -> Table:
         rows.append([
             view.names[c],
             target if view.targets.matched[c] else "none",
-            number(values[view.best[0]], 4) if len(view.best) else NOTHING,
+            number(best := values[view.best[0]], 1 + digits_for(best, (high - low) / 20)),
             NOTHING if np.isnan(low) else interval(low, high),
             percent(hits[0, c]),
             percent(hits[-1, c]),

@@ -10,7 +10,14 @@ from hmwave.arrays import Array
 from hmwave.report.content import Block, Plot, Section, Table
 from hmwave.report.projection import optical_depth
 from hmwave.report.rulers import Ruler
-from hmwave.report.sections.marks import corner, implausibility_scale, mark_runs, run_key, which
+from hmwave.report.sections.marks import (
+    corner,
+    implausibility_scale,
+    mark_runs,
+    other_cuts,
+    run_key,
+    which,
+)
 from hmwave.report.sections.waves import wave_ruler
 from hmwave.report.sheet import WIDTH, Sheet, dot, grid, lattice, stroke, swatch
 from hmwave.report.style import BLUES, INK, ORANGE, SKY
@@ -23,9 +30,12 @@ MARGINALS, DESIGNS, TRADE_OFFS = 60, 6, 8
 
 def region(view: View) -> Section:
     numbers: dict[str, Any] = {}
-    blocks: list[Block] = [] if view.empty else [_marginals(view, numbers)]
+    if view.empty:
+        blocks: list[Block] = [_least(view)] if len(view.parameters(2)) > 1 else []
+        return Section("region", "The search", [*blocks, _designs(view)])
+    blocks = [_marginals(view, numbers)]
     if view.space.size > 1:
-        blocks += [_lattice(view, numbers), *([] if view.empty else _trade_offs(view, numbers))]
+        blocks += [_lattice(view, numbers), *_trade_offs(view, numbers)]
     return Section("region", "The plausible region", [*blocks, _designs(view)], numbers)
 
 
@@ -48,10 +58,14 @@ def bars(tile: Tile, edges: Array, heights: Array, colour: str) -> None:
         )
 
 
+def _bins(view: View) -> int:
+    return {1: 120, 2: 50}.get(view.space.size, 24)
+
+
 def _prior_density(view: View, column: int, edges: Array) -> Array:
     window = view.windows[column]
     if view.space.constraints:
-        return histogram(window, view.prior[:, column], 24)[1]
+        return histogram(window, view.prior[:, column], _bins(view))[1]
     prior = view.space.priors[window.name]
     return np.diff(prior.to_unit(edges)) / np.diff(window(edges))
 
@@ -64,7 +78,7 @@ def _marginals(view: View, numbers: dict[str, Any]) -> Plot:
     sheet, boxes = grid(len(columns), 5 if many else 4, 0.55 if many else 0.85, key, rulers=False)
     for column, box in zip(columns, boxes, strict=True):
         window = view.windows[column]
-        edges, density = histogram(window, view.values[:, column], 24)
+        edges, density = histogram(window, view.values[:, column], _bins(view))
         prior = _prior_density(view, column, edges)
         tile = sheet.tile(box, replace(window, name=""), Ruler(0, 1.05 * max(*density, *prior)))
         bars(tile, edges, density, SKY)
@@ -116,8 +130,7 @@ def _lattice(view: View, numbers: dict[str, Any]) -> Plot:
         else:
             own = depths[column, row]
             tile.image(np.where(own > 0, np.maximum(depth(own), 0), np.nan), BLUES)
-    if not view.empty:
-        sheet.colour_bar((1.1, sheet.height - 0.5, 2.3, 0.1), BLUES, depth)
+    sheet.colour_bar((1.1, sheet.height - 0.5, 2.3, 0.1), BLUES, depth)
     scale = replace(scale, name="Minimum implausibility")
     sheet.colour_bar((WIDTH - 3, sheet.height - 0.5, 2.3, 0.1), shades, scale)
     caption = (
@@ -125,10 +138,26 @@ def _lattice(view: View, numbers: dict[str, Any]) -> Plot:
         "parameters' prior that is not ruled out. On the diagonal, the same for one parameter, "
         "scaled to its peak. Above it, the least implausibility that a search over the other "
         "parameters found: dark cells are within the cutoff, and light ones are ruled out. "
-    )
+    ) + other_cuts(view)
     if any(view.windows[c] != view.rulers[c] for c in seen.columns):
         caption += "Where the region is narrow, an axis shows only part of the prior's range. "
     return Plot("lattice", "Parameters in pairs", caption + which(view, seen.columns), sheet.figure)
+
+
+def _least(view: View) -> Plot:
+    seen = view.projection
+    rulers = [view.windows[column] for column in seen.columns]
+    sheet, tiles = lattice(rulers[:-1], rulers[1:], below=0.55, corner=True)
+    scale, shades = implausibility_scale(view, seen.least)
+    for (row, column), tile in tiles.items():
+        tile.image(scale(seen.minimum(column, row + 1)), shades)
+    scale = replace(scale, name="Minimum implausibility")
+    sheet.colour_bar((WIDTH / 2 - 0.8, sheet.height - 0.5, 2.3, 0.1), shades, scale)
+    caption = (
+        "The least implausibility that a search over the other parameters found, against a cutoff "
+        f"of {number(view.cutoff)}. Darker is closer to a match. {which(view, seen.columns)}"
+    )
+    return Plot("lattice", "Parameters in pairs", caption, sheet.figure)
 
 
 def _diagonal(view: View, tile: Tile, index: int, depth: Array) -> None:

@@ -46,7 +46,7 @@ def surfaces(view: View) -> Section | None:
         ("Entropy, in bits", entropy, Ruler(0, 1), BLUES),
         ("Implausibility", scores, scale, shades),
     ]
-    sheet = Sheet(2.75 if len(rulers) == 2 else 2.2, marks.run_key(view))
+    sheet = Sheet(2.75 if len(rulers) == 2 else 3.9, marks.run_key(view))
     for index, (title, field, ruler, colours) in enumerate(panels):
         left, side = 0.62 + index * WIDTH / 3, WIDTH / 3 - 0.72
         if len(rulers) == 2:
@@ -62,10 +62,14 @@ def surfaces(view: View) -> Section | None:
             if index == 1:
                 marks.mark_runs(view, tile, np.where(inside, x, np.nan), y)
         else:
-            tile = sheet.tile((left, 0.22, side, 1.5), rulers[0], ruler.part(-0.06, 1.03))
+            tile = sheet.tile(
+                (0.7, 0.22 + 1.25 * index, WIDTH - 1, 0.8),
+                replace(rulers[0], name=rulers[0].name * (index == 2)),
+                ruler.part(-0.14, 1.04),
+            )
             tile.lines(values[:, 0], field, BLUE, lw=1, marker="o" * rulers[0].whole, ms=3)
             marks.mark_runs(
-                view, tile, view.runs.parameters[:, 0], np.full(len(view.runs), ruler.at(-0.03))
+                view, tile, view.runs.parameters[:, 0], np.full(len(view.runs), ruler.at(-0.07))
             )
             if index == 2:
                 tile.level(y=view.cutoff, colour=ORANGE)

@@ -49,7 +49,7 @@ def _matches_kept(view: View) -> Iterator[Finding]:
 
 def _estimates(view: View) -> Iterator[Finding]:
     if view.empty:
-        yield None, "None was found, which does not prove that none exists."
+        yield None, "The search found no plausible point, which does not prove that none exists."
         return
     lost, precision = view.summary["lost"], view.summary["precision"]
     yield (

@@ -180,9 +180,10 @@ def _overall(view: View, check: Check) -> Plot:
     at = {name: column for column, name in enumerate(view.names)}
     own = [i for i, name in enumerate(check.names.tolist()) if name in at]
     columns = [at[name] for name in check.names[own].tolist()]
-    of_runs = bool(own) and np.array_equal(
-        check.value[:, own], view.runs.outputs[:, columns], equal_nan=True
-    )
+    # A check does not say which runs it holds, but their values do.
+    rows_of = {row.tobytes(): i for i, row in enumerate(view.runs.outputs[:, columns[:8]])}
+    runs = np.array([rows_of.get(row.tobytes(), -1) for row in check.value[:, own[:8]]])
+    of_runs = bool(own and runs.min() >= 0 and len(set(runs)) == len(runs))
     judged = view.direct and view.targets.matched[columns].any()
     sheet, boxes = grid(1 + judged + of_runs, 3, 1.6)
     caption = _quantiles(
@@ -196,11 +197,11 @@ def _overall(view: View, check: Check) -> Plot:
     if of_runs:
         largest = np.fmax.reduce(np.abs(check.error), axis=1)
         rows = _rows(view, largest)
-        unit = view.space.to_unit(view.runs.parameters[rows])
+        unit = view.space.to_unit(view.runs.parameters[runs[rows]])
         pull = np.nan_to_num(np.corrcoef(np.minimum(largest[rows], 6), unit.T)[0, 1:])
         column = int(np.abs(pull).argmax())
         tile = sheet.tile(boxes[-1], view.rulers[column], Ruler(0, 6, "Largest error (sd)"))
-        _mark(tile, view.runs.parameters[rows, column], largest[rows], largest[rows] > LARGE)
+        _mark(tile, view.runs.parameters[runs[rows], column], largest[rows], largest[rows] > LARGE)
         tile.frame("Errors by parameter").level(y=LARGE)
         caption += "Last: each run's largest error, against the parameter that it follows most."
     return Plot(

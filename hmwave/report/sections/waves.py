@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.report.content import Plot, Section, Table
+from hmwave.report.content import Block, Plot, Section, Table
 from hmwave.report.rulers import Ruler
+from hmwave.report.sections.marks import other_cuts
 from hmwave.report.sheet import dot, grid, stroke
 from hmwave.report.style import BLUE, ORANGE, wave_colours
 from hmwave.report.tile import Tile
@@ -22,8 +23,11 @@ def waves(view: View) -> Section:
     some = np.unique(np.linspace(1, view.number, CURVES).round().astype(int)).tolist()
     left = {wave: _left(view, wave, cutoffs) for wave in some}
     numbers = {"waves": view.summaries, "cutoffs": cutoffs, "left_by_cutoff": left}
-    blocks = [_progress(view), _table(view), _removed(view, cutoffs, left)]
-    return Section("waves", "Wave by wave", blocks, numbers)  # type: ignore[arg-type]
+    blocks: list[Block] = (
+        [_progress(view)] if any(s["nroy_fraction"] for s in view.summaries) else []
+    )
+    blocks += [_table(view), _removed(view, cutoffs, left)]
+    return Section("waves", "Wave by wave", blocks, numbers)
 
 
 def wave_ruler(first: int, last: int) -> Ruler:
@@ -57,7 +61,7 @@ def _progress(view: View) -> Plot:
     tile = sheet.tile(boxes[0], wave_ruler(0, view.number), _share_ruler(least))
     tile.whiskers(wave, volume - error, volume + error, BLUE, lw=0.9)
     _joined(tile, np.append(0, wave), np.append(1, np.where(volume > 0, volume, np.nan)), ms=3.5)
-    tile.points(wave[volume == 0], least, ORANGE, marker="x", mew=1.2, ms=6)
+    tile.points(wave[volume == 0], 0, ORANGE, marker="x", mew=1.2, ms=6)
     tile.frame("Prior not ruled out")
 
     tile = sheet.tile(boxes[1], wave_ruler(1, view.number), shares).frame("Runs that match")
@@ -65,9 +69,9 @@ def _progress(view: View) -> Plot:
     _joined(tile, wave, column("matches") / np.maximum(column("runs"), 1))
 
     readmitted = column("readmitted")
-    top = Ruler(0, max(1.1 * readmitted.max(), 0.1), percent=True)
+    top = Ruler(0, max(readmitted.max(), 0.1), percent=True).part(-0.03, 1.03)
     tile = sheet.tile(boxes[2], wave_ruler(1, view.number), top).frame("Readmitted")
-    tile.boxes(wave - 0.3, wave + 0.3, 0, readmitted, BLUE)
+    _joined(tile, wave[1:], readmitted[1:])
     caption = (
         "Left: the share of the prior that is not ruled out, on a log scale, with two standard "
         "errors" + "; a cross marks a wave that found no point" * bool(np.any(volume == 0)) + ". "
@@ -123,6 +127,6 @@ def _removed(view: View, cutoffs: Array, left: dict[int, Array]) -> Plot:
         tile.level(x=view.cutoff, colour=ORANGE, ls="-")
     caption = (
         "The share of the prior that the emulators of a wave would rule out, or leave, at other "
-        f"cutoffs. The upright line is the cutoff in use, {number(view.cutoff)}."
-    )
+        f"cutoffs. The upright line is the cutoff in use, {number(view.cutoff)}. "
+    ) + other_cuts(view)
     return Plot("space-removed", "Space removed against the cutoff", caption, sheet.figure)
