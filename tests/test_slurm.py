@@ -117,3 +117,20 @@ def test_cron_carries_a_study_through_a_cancelled_task_and_a_kill(tmp_path):
     assert (len(status["waves"]), status["runs"], status["failed"]) == (3, 30, 0)
     assert sorted(map(int, lines(folder / "started"))) == sorted([*range(1, 31), 2])
     assert not tasks(folder) and len(tasks(folder, "all")) == 3 * 2 + 1
+
+
+def test_user_given_commands_drive_a_real_scheduler(tmp_path):
+    commands = {
+        "submit": "sbatch --job-name={{name}} --output=/dev/null {{script}}",
+        "list": "squeue --noheader --format='%i %j'",
+        "cancel": "scancel {{id}}",
+    }
+    execution = {"scheduler": "custom", "commands": commands, "runs_per_task": 2}
+    sim = simulation(tmp_path, execution=execution, command="echo y = {{a}}")
+    assert ys(advance(sim, requests(2))) == [1, 2]
+    commands["submit"] = commands["submit"].replace("sbatch", "sbatch --hold")
+    sim = simulation(tmp_path, execution=execution, command="echo y = {{a}}")
+    advance(sim, requests(2, attempt=2), wait=False)
+    assert len(tasks(tmp_path, "pending")) == 1
+    sim.cancel()
+    assert not tasks(tmp_path, "pending")
