@@ -18,6 +18,7 @@ from hmwave.simulator.readers.axes import MOST_CELLS, shape_of
 from hmwave.tables import to_number
 
 MOST_CORRELATED = 5000  # observations of one field whose errors are correlated
+MOST_COLUMNS = 1_000_000
 
 
 def _flat(given: Any) -> Any:
@@ -229,3 +230,18 @@ class FieldOutput(Reading):
         sd = np.sqrt(sum(e.sizes(values) ** 2 for e in (self.sd, self.discrepancy) if e))
         sd = np.where(np.isnan(values), np.inf, sd)
         return np.array([np.nan_to_num(values), sd, sd])
+
+
+def check_together(outputs: dict[str, Output | FieldOutput]) -> None:
+    gridded = {name: own for name, own in outputs.items() if isinstance(own, FieldOutput)}
+    if (cells := sum(output.size for output in gridded.values())) > MOST_COLUMNS:
+        raise ValueError(f"{cells:,} cells in all; a study may have {MOST_COLUMNS:,}")
+    for name in outputs:
+        own = gridded.get(stem := name.partition("[")[0])
+        if own and stem != name and name in fields.cell_names(stem, own.axes):
+            raise ValueError(f"'{name}' is also the name of a cell of '{stem}'")
+    drivers: dict[tuple[str, ...], Driver] = {}
+    for name, output in gridded.items():
+        for key, driver in (output.forcing or {}).items():
+            if drivers.setdefault((key, *output.axes[0].labels), driver) != driver:
+                raise ValueError(f"the forcing '{key}' of '{name}' differs from another state's")

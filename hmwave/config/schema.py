@@ -10,7 +10,7 @@ from scipy import special
 
 from hmwave.arrays import Array
 from hmwave.config.field_files import is_field
-from hmwave.config.fields import FieldOutput
+from hmwave.config.fields import FieldOutput, check_together
 from hmwave.config.outputs import Output
 from hmwave.config.parameters import Parameter
 from hmwave.criteria.settings import CriterionSettings
@@ -84,6 +84,12 @@ class Config(Section):
     def _may_be_blank(cls, given: Any, info: Any) -> Any:
         blank: Any = [] if info.field_name == "constraints" else {}
         return blank if given is None else given
+
+    @field_validator("outputs")
+    @classmethod
+    def _fields_agree(cls, outputs: dict[str, Any]) -> dict[str, Any]:
+        check_together(outputs)
+        return outputs
 
     @cached_property
     def space(self) -> Space:

@@ -86,9 +86,7 @@ def honest(fitted: Fitted) -> GP:
     gp = fitted.gp
     mean, variance = gp.leave_one_out()
     excess = np.mean((gp.y - mean) ** 2 / (variance + 1e-300), axis=0)
-    # Columns that share hyperparameters also share the evidence for them.
-    runs = len(gp.x) * int(np.sqrt(gp.y.shape[1]))
-    return gp.scaled(np.maximum(excess, 1) * overfitting(fitted.numbers, runs))
+    return gp.scaled(np.maximum(excess, 1) * overfitting(fitted))
 
 
 def _fit_each(groups: list[Array], fitter: Fitter) -> tuple[GP, ...]:

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from hmwave.arrays import Array
+from hmwave.emulators.fitting import Fitted
 from hmwave.emulators.gp import GP
 from hmwave.prediction import Prediction
 
@@ -30,9 +31,10 @@ def repeatable(mean: Array, variance: Array) -> Prediction:
     return Prediction(mean, variance, np.broadcast_to(0.0, mean.shape))
 
 
-def overfitting(numbers: int, runs: int) -> float:
+def overfitting(fitted: Fitted) -> float:
     """The factor on variances for hyperparameters that were learned from the same runs."""
-    return (1 + 3 * numbers / runs) ** 2
+    runs, columns = fitted.gp.y.shape  # columns that share them also share the evidence for them
+    return (1 + 3 * fitted.numbers / (runs * min(columns, 4) ** 0.5)) ** 2
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,6 @@ class OuterProduct:
     sides: tuple[Side, ...]
     level: Array  # (cells,)
     unit: Array  # (cells,)
-    inflation: float = 1.0
     shape: float = 1.0
     rate: float = 1e-12
 
@@ -141,7 +140,7 @@ class OuterProduct:
         return np.vstack(blocks + [reduce(np.kron, [t[i].T for t in tables]) for i in (2, 3)])
 
     def _scaled(self, mean: Array, variance: Array, cells: Array) -> Prediction:
-        unit, tau = self.unit[cells], self.inflation * self.posterior[2]
+        unit, tau = self.unit[cells], self.posterior[2]
         return repeatable(self.level[cells] + unit * mean, np.maximum(variance, 0) * tau * unit**2)
 
     def predict(self, x: Array, cells: Array) -> Prediction:

@@ -8,7 +8,6 @@ import numpy as np
 from hmwave.arrays import Array
 from hmwave.emulators.fitting import Fitted, is_constant
 from hmwave.emulators.linalg import whitener
-from hmwave.emulators.multivariate import overfitting
 from hmwave.emulators.outer import OuterProduct, Side
 from hmwave.fields import CORRELATIONS, Axis
 
@@ -89,5 +88,4 @@ def fit_outer_product(
         samples = np.moveaxis(white, index + 1, 0).reshape(known.sum(), -1)
         bare = (free or not axis.positions.size) and known.all()
         sides.append(_free_side(samples) if bare else _smooth_side(axis, known, samples))
-    inflation = overfitting(inputs.numbers, len(y) * int(np.sqrt(inputs.gp.y.shape[1])))
-    return OuterProduct(inputs.gp, values, tuple(sides), level, unit, inflation)
+    return OuterProduct(inputs.gp, values, tuple(sides), level, unit)

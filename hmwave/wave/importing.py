@@ -12,6 +12,7 @@ from hmwave.runs import FAILED, OK, PENDING, SET_ASIDE
 from hmwave.simulator.readers import screen
 from hmwave.study import Study
 from hmwave.tables import Table, read_table
+from hmwave.wave.long_tables import by_run
 from hmwave.wave.planning import add_runs, check_room
 from hmwave.wave.points import read_points, require_columns
 
@@ -21,7 +22,7 @@ OWN_COLUMNS = ("run_id", "wave", "seed", "status")
 
 def import_table(study: Study, path: Path) -> Iterator[str]:
     """Change `study.runs`, and say what was done. The caller saves."""
-    config, table = study.config, read_table(path)
+    config, table = study.config, by_run(read_table(path), study.config)
     if not len(table):
         raise InputError(f"{path}: the table has a header, but no runs")
     check_room(study, len(table))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hmwave.arrays import Array, Value
+from hmwave.criteria.fields.multivariate import within_distance
 from hmwave.errors import InputError, listing, suggestion
 from hmwave.runs import STATUS_NAMES, Runs
 from hmwave.space import Prior, Space
@@ -15,7 +16,8 @@ BLOCK_VALUES = 5_000_000  # predicted at a time
 def require_columns(table: Table, names: list[str], what: str) -> None:
     present = set(table.columns)
     if absent := [name for name in names if name not in present]:
-        spare = [name for name in table.columns if name and name not in names]
+        wanted = set(names)
+        spare = [name for name in table.columns if name and name not in wanted]
         hint = f"; {suggestion(absent[0], spare)}".replace("expected one of", "it has") * bool(
             spare
         )
@@ -73,7 +75,10 @@ def matching_runs(study: Study) -> Runs:
     """By the last wave's criterion; runs that it has not seen, by their targets alone."""
     runs, number = study.runs[study.runs.finished], len(study.summaries)
     targets = study.config.targets(max(number, 1))
-    matching = targets.misfit(runs.outputs) <= targets.cutoff
+    if study.config.criterion.kind == "multivariate":
+        matching = within_distance(runs.outputs, targets, study.config.fields)
+    else:
+        matching = targets.misfit(runs.outputs) <= targets.cutoff
     if number and study.judged == number:
         matching[runs.wave <= number] = study.wave().fit.matching
     return runs[matching]

@@ -8,6 +8,7 @@ import numpy as np
 
 from hmwave.config.loader import load_config
 from hmwave.config.schema import Config
+from hmwave.criteria.fields.multivariate import distance_cutoff
 from hmwave.errors import HmwaveError, listing
 from hmwave.runs import Runs
 from hmwave.simulator.queues import set_up_here
@@ -21,9 +22,10 @@ def check(config_path: Path) -> Iterator[str]:
     """Lines for the user. The run is made on this machine, whatever the scheduler."""
     config, _ = load_config(config_path)
     targets = config.targets(1)
+    cutoff = distance_cutoff(targets) if config.criterion.kind == "multivariate" else targets.cutoff
     yield (
         f"{config_path} is valid: {config.space.size} free parameters, {len(config.columns)} "
-        f"outputs ({targets.matched.sum()} matched), cutoff {targets.cutoff:.3g}, "
+        f"outputs ({targets.matched.sum()} matched), cutoff {cutoff:.3g}, "
         f"{config.wave_size} points a wave"
     )
     values = _middle(config)
@@ -42,19 +44,32 @@ def check(config_path: Path) -> Iterator[str]:
     if result.failed:
         raise HmwaveError(f"The trial run failed: {result.message}")
     outputs = output_rows(config, [result])[0]
-    rows = [("output", "value", "target", "sds off", "source")]
-    sources = {name: output.source(name) for name, output in config.outputs.items()}
-    for column, name in enumerate(config.columns[:MOST_SHOWN]):
-        span, miss = "none", ""
-        if targets.matched[column]:
-            span = f"{targets.low[column]:.5g} to {targets.high[column]:.5g}"
-            miss = f"{targets.misses(outputs)[column]:.1f}"
-        rows.append((name, f"{outputs[column]:.6g}", span, miss, sources.get(name, "")))
+    rows, misses = [("output", "value", "target", "sds off", "source")], targets.misses(outputs)
+    for name, span in list(config.spans.items())[:MOST_SHOWN]:
+        output, matched = config.outputs[name], targets.matched[span]
+        value, target, miss = f"{outputs[span.start]:.6g}", "none", ""
+        if matched.any():
+            target = f"{targets.low[span.start]:.5g} to {targets.high[span.start]:.5g}"
+            miss = f"{misses[span].max():.1f}"
+        if output.coordinates:
+            value = _summary(outputs[span])
+            if matched.any():
+                target, miss = f"at {matched.sum():,} cells", f"up to {miss}"
+        rows.append((name, value, target, miss, output.source(name)))
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     yield f"It took {result.seconds:.3g} s"
-    if lacking := np.array(config.columns)[np.isnan(outputs)].tolist():
+    # A field may have cells that are only predicted.
+    if lacking := [name for name, span in config.spans.items() if np.isnan(outputs[span]).all()]:
         raise HmwaveError(f"The trial run gave no {listing(lacking)}: {result.message}")
+    if unseen := np.array(config.columns)[np.isnan(misses)].tolist():
+        yield f"It has no value for {listing(unseen)}, so these observations rest on the emulator"
+
+
+def _summary(values: np.ndarray) -> str:
+    known = values[np.isfinite(values)]
+    span = f", {known.min():.4g} to {known.max():.4g}" if len(known) else ""
+    return f"{len(known):,} of {len(values):,} cells{span}"
 
 
 def _middle(config: Config) -> np.ndarray:

@@ -13,7 +13,7 @@ from hmwave.emulators.basis import filled
 from hmwave.emulators.components import Basis, fit_components, fit_independent
 from hmwave.emulators.diagnostics import pivots
 from hmwave.emulators.fitting import Fitted, emulate, is_constant
-from hmwave.emulators.multivariate import Stretch
+from hmwave.emulators.multivariate import Stretch, overfitting
 from hmwave.emulators.outer_fitting import MOST_PLACES, fit_outer_product, known_places
 from hmwave.emulators.recursive import fit_recursive, usable_steps
 from hmwave.fields import Axis
@@ -21,6 +21,7 @@ from hmwave.parallel import spread
 
 PILOT_CELLS = 8
 MOST_STATES = 20
+MOST_FREE = 500  # outputs for which a free covariance is tried unasked
 MOST_INDEPENDENT = 2000
 CHEAP = {"independent": 2_000, "outer_product": 2_000_000}  # runs times cells, to be tried unasked
 # How much narrower, on the log scale, a kind must be to be worth its cost in sampling the region.
@@ -124,7 +125,8 @@ class Fitting:
             return None  # nothing says where a bare name lies
         emulator = fit_outer_product(self.pilot.fitted, self._values, axes, places, free)
         name = "a separable multi-output GP" if free else "the outer product emulator"
-        return validated(name, emulator, self.pilot.stretch, covered, sample)
+        margin = overfitting(self.pilot.fitted)
+        return validated(name, emulator, self.pilot.stretch, covered, sample, margin)
 
     def recursive(self) -> Candidate | None:
         sample, states = self.sample, len(self.sample.group.fields)
@@ -134,7 +136,7 @@ class Fitting:
         usable = usable_steps(paths)[:, 0]
         if usable.sum() < FEWEST_RUNS:
             return None
-        sample = replace(sample, rows=sample.rows[usable], remoteness=sample.remoteness[usable])
+        sample = sample.only(usable)
         drivers, evidence = sample.group.forcing, sample.evidence
         forcing = [np.reshape([getattr(own, key) for own in drivers], (-1, paths.shape[2])).T
             for key in ("values", "sd")]  # fmt: skip
@@ -165,8 +167,11 @@ def _worth_trying(sample: Sample) -> list[str]:
     if sample.known.sum() <= 2 * PILOT_CELLS and work <= CHEAP["independent"]:
         kinds.append("independent")
     if group.dynamic:
-        return [*kinds, "recursive"]
-    if len(group.fields) == 1 and (work <= CHEAP["outer_product"] or not sample.known.all()):
+        kinds.append("recursive")
+    gridded, cheap = len(group.fields) == 1, work <= CHEAP["outer_product"]
+    if (gridded and not sample.known.all()) or (
+        cheap and (gridded or sample.known.sum() <= MOST_FREE)
+    ):
         kinds.append("outer_product")
     return kinds
 

@@ -69,7 +69,8 @@ def _emulate(sample: Sample, wanted: Array) -> Emulation:
             )
         else:
             emulation += _unknown(sample, beyond)
-    return Emulation(tuple(parts), notes=tuple(notes)) + emulation + checked(best)
+    emulation = Emulation(tuple(parts), notes=tuple(notes)) + emulation + checked(best)
+    return replace(emulation, faith=float(not matched.any()))  # forecasts cast no doubt on cuts
 
 
 def _unjudged(candidate: Candidate, cells: Array) -> Unjudged:

@@ -1,13 +1,14 @@
 """Which outputs are emulated together, and from which runs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from hmwave.arrays import Array
 from hmwave.criteria.evidence import Evidence
+from hmwave.criteria.wild import wild
 from hmwave.errors import listing
 from hmwave.fields import Field, Forcing
 from hmwave.targets import implausibility
@@ -110,15 +111,20 @@ class Sample:
     def of(cls, evidence: Evidence, group: Group) -> "Sample":
         counts = np.isfinite(evidence.y)[:, group.columns].sum(axis=1)
         usual = np.median(counts[counts > 0]) if counts.any() else 1
-        rows = np.flatnonzero(counts >= (2 if group.dynamic else usual / 2))
+        rows = np.flatnonzero(counts >= (least := 2 if group.dynamic else usual / 2))
         # A repeated point would be its own perfect validation.
         rows = rows[np.sort(np.unique(evidence.x[rows], axis=0, return_index=True)[1])]
         misfit = _misfit(evidence, rows)
         order = np.argsort(misfit, kind="stable")[:MOST_RUNS]
         reference = max(evidence.targets.cutoff, np.quantile(misfit, 0.1) if len(rows) else 0)
-        return cls(
-            evidence, group, rows[order], np.log(np.clip(misfit[order] / reference, 0.3, 30))
-        )
+        remoteness = np.log(np.clip(misfit[order] / reference, 0.3, 30))
+        sample = cls(evidence, group, rows[order], remoteness)
+        return sample.only(np.isfinite(sample.y).sum(axis=1) >= least)
+
+    def only(self, kept: Array) -> "Sample":
+        if kept.all():
+            return self
+        return replace(self, rows=self.rows[kept], remoteness=self.remoteness[kept])
 
     @cached_property
     def x(self) -> Array:
@@ -126,7 +132,15 @@ class Sample:
 
     @cached_property
     def y(self) -> Array:
-        return self.evidence.y[np.ix_(self.rows, self.group.columns)]
+        """With gaps for undeclared codes, such as -999, that several cells of a run share."""
+        y = self.evidence.y[np.ix_(self.rows, self.group.columns)]
+        centre = np.where(self.matched, self.centre, np.nan)
+        for extremes in (np.fmin.reduce(y, initial=np.inf), np.fmax.reduce(y, initial=-np.inf)):
+            values, counts = np.unique(extremes, return_counts=True)
+            for cell in np.flatnonzero(np.isin(extremes, values[counts >= 3])):
+                own = y[:, cell]
+                own[wild(own, centre[cell]) & (own == extremes[cell])] = np.nan
+        return y
 
     @cached_property
     def known(self) -> Array:

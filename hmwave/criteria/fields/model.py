@@ -46,10 +46,15 @@ class Candidate:
 
 
 def validated(
-    name: str, emulator: Multivariate, stretch: Stretch, covered: Array, sample: Sample
+    name: str,
+    emulator: Multivariate,
+    stretch: Stretch,
+    covered: Array,
+    sample: Sample,
+    margin: float = 1.0,
 ) -> Candidate:
-    """Each cell's variance is raised to cover its errors, and then all together until the worst
-    cell of nearly every run passes. One in a thousand cells is always far out."""
+    """Each cell's variance is raised to cover its errors, and then all together by at least
+    `margin`, until the worst cell of nearly every run passes: errors have heavy tails."""
     index, ones = np.where(covered, np.cumsum(covered) - 1, -1), np.ones(len(covered))
     raw = Candidate(name, Model(emulator, stretch, index, ones), sample, 0.0)
     factor, needed = ones.copy(), np.zeros(len(sample.rows))
@@ -65,7 +70,7 @@ def validated(
         excess = np.fmax(squares / max(cutoff, 3) ** 2 - allowance[cells] / 4, 0)
         needed = np.maximum(needed, (excess / (variance * factor[cells])).max(axis=1))
     factor[~sample.known] = np.quantile(factor[known], 0.9)
-    factor *= np.clip(np.quantile(needed, COVERED), 1, 1e12)
+    factor *= np.clip(np.quantile(needed, COVERED), margin, 1e12)
     cells = thinned(np.flatnonzero(judged if judged.any() else sample.known), COMPARED)
     width = _width(sample, stretch, cells, raw.held_out(cells)[1].variance * factor[cells])
     return Candidate(name, Model(emulator, stretch, index, factor), sample, width)

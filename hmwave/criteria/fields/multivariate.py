@@ -26,7 +26,7 @@ def distance_cutoff(targets: Targets) -> float:
     return float(np.sqrt(special.chdtri(max(observed_mask(targets).sum(), 1), tail)))
 
 
-def matching(y: Array, targets: Targets, fields: Sequence[Field]) -> Array:
+def within_distance(y: Array, targets: Targets, fields: Sequence[Field]) -> Array:
     """Which runs are within the cutoff, and meet the intervals and limits."""
     seen = observed_mask(targets)
     errors = Errors.of(np.flatnonzero(seen), targets, fields)
@@ -138,4 +138,4 @@ def fit_multivariate(evidence: Evidence) -> Fit:
     sd = np.where(seen, targets.below, np.inf)
     judge = Mahalanobis(fields, others, each, targets.centre, sd, limit, cutoff)
     emulation += Emulation(notes=tuple(notes))
-    return Fit(judge, emulation, matching(evidence.y, targets, evidence.fields), outputs)
+    return Fit(judge, emulation, within_distance(evidence.y, targets, evidence.fields), outputs)

@@ -105,6 +105,10 @@ class Coordinate(Section):
             return np.datetime_as_string(moments, "s" if (places % 1).any() else "D").tolist()
         return [repr(place) for place in np.where(abs(places) < 1e-9 * step, 0, places).tolist()]
 
+    def __eq__(self, other: object) -> bool:
+        """Pydantic's own would also compare the cached arrays."""
+        return isinstance(other, Coordinate) and self.model_dump() == other.model_dump()
+
     def axis(self, name: str) -> Axis:
         return Axis(name, *self.places, self.period or 0.0)
 

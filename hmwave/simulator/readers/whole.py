@@ -6,9 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from hmwave.arrays import Array, Value
+from hmwave.expressions import numeric
 from hmwave.fields import cell_names
 from hmwave.simulator.readers.axes import Coordinate, cells_of, shape_of
-from hmwave.simulator.readers.selection import select_rows
+from hmwave.simulator.readers.selection import one, select_rows
 from hmwave.simulator.readers.settings import Read, Reading
 from hmwave.simulator.readers.sources import Sources
 
@@ -23,15 +24,23 @@ def read_whole(
     stored = None if read.value or read.let else source.get("match" if read.pattern else own)
     if stored and not read.where and len(stored.axes) > 1 and stored.axes[0] == "row":
         return _in_order(name, stored.values, axes)  # an array, whose axes have no names
+    if not (stored or read.value or read.let):
+        found = [source.get(cell) for cell in _cell_names(name, axes)]  # as in hmwave's own tables
+        if any(found):
+            return np.array([one(numeric(cell.values)) if cell else np.nan for cell in found])
     keys = list(axes) if all(source.get(key) for key in axes) else []
-    values, found, shape = select_rows(own, read, sources, parameters, reading.missing, None, keys)
-    if keys and all(column.shape == values.shape for column in found.values()):
-        return _by_coordinates(name, np.ravel(values), found, axes)
+    values, places, shape = select_rows(own, read, sources, parameters, reading.missing, None, keys)
+    if keys and all(column.shape == values.shape for column in places.values()):
+        return _by_coordinates(name, np.ravel(values), places, axes)
     if values.size == math.prod(shape.values()):
         values = values.reshape(tuple(shape.values()))
         if shape.keys() == axes.keys():
             values = values.transpose([list(shape).index(key) for key in axes])
     return _in_order(name, values, axes)
+
+
+def _cell_names(name: str, axes: Mapping[str, Coordinate]) -> list[str]:
+    return cell_names(name, tuple(axis.axis(key) for key, axis in axes.items()))
 
 
 def _in_order(name: str, values: Array, axes: Mapping[str, Coordinate]) -> Array:
@@ -41,7 +50,7 @@ def _in_order(name: str, values: Array, axes: Mapping[str, Coordinate]) -> Array
         raise ValueError(
             f"'{name}' has {given} values, but its coordinates ({', '.join(axes)}) have {wanted}"
         )
-    return values.astype(float).ravel()
+    return np.asarray(numeric(values), dtype=float).ravel()
 
 
 def _by_coordinates(
@@ -56,6 +65,6 @@ def _by_coordinates(
     whole = np.full(math.prod(shape_of(axes)), np.nan)
     whole[cells] = values
     if (clash := (whole[cells] != values) & np.isfinite(values)).any():
-        names = cell_names(name, tuple(axis.axis(key) for key, axis in axes.items()))
-        raise ValueError(f"{names[cells[clash][0]]} has several values; narrow them with 'where'")
+        cell = _cell_names(name, axes)[cells[clash][0]]
+        raise ValueError(f"{cell} has several values; narrow them with 'where'")
     return whole
