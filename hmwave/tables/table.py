@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -64,6 +65,7 @@ class Table:
     ) -> None:
         self.source = source
         self.columns = columns  # row names with no header cell are the column ""
+        self._counts, self._places = Counter(columns), {n: i for i, n in enumerate(columns)}
         self._cells = cells  # (rows, columns) of text
         self._lines = lines
         self._delimiter = delimiter
@@ -99,12 +101,12 @@ class Table:
         return self._number(self._column(name)[row_index], row_index, name)
 
     def _column(self, name: str) -> Array:
-        count = self.columns.count(name)
+        count = self._counts[name]
         if count == 0:
             raise InputError(f"{self.source}: no column '{name}'; {instead(name, self.columns)}")
         if count > 1:
             raise InputError(f"{self.source}: {count} columns are named '{name}'; keep one")
-        return self._cells[:, self.columns.index(name)]
+        return self._cells[:, self._places[name]]
 
     @cached_property
     def _decimal_commas(self) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from hmwave.arrays import Array
 from hmwave.criteria.base import Emulation, Judge
 from hmwave.criteria.evidence import Evidence
+from hmwave.criteria.fields.family import emulate_fields
 from hmwave.criteria.scalars import emulate_scalars
 from hmwave.criteria.stochastic.estimates import squared_misses
 from hmwave.criteria.stochastic.modes import Modes, find_modes
@@ -41,9 +42,18 @@ def emulate_stochastic(evidence: Evidence, columns: Array) -> Emulation:
     if len(left):
         ensemble, bands, check = fit_ensemble(Sample.of(evidence, points, evidence.y, left), left)
         emulation += Emulation((ensemble,), (), bands, (check,), _widened(ensemble))
+    if len(noisy):
+        note = (
+            f"The runs so far are replicates at {len(points):,} design points. "
+            "A point that matches counts once, by its closest run."
+        )
+        emulation += Emulation(notes=(note,))
     steady = np.setdiff1d(columns, noisy)
     if len(steady) and len(evidence.x) >= 1.5 * len(points):  # repeats would crowd out points
-        emulation += emulate_scalars(_one_run_each(evidence, points), steady)
+        single = _one_run_each(evidence, points)
+        emulation += emulate_fields(single, steady)
+        steady = np.setdiff1d(steady, np.hstack([[], *(part.columns for part in emulation.parts)]))
+        emulation += emulate_scalars(single, steady) if len(steady) else Emulation()
     return emulation
 
 
