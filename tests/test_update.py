@@ -80,6 +80,15 @@ def test_an_empty_region_comes_back_when_the_unreachable_target_is_dropped(hmwav
     assert state()["state"] == "ready" and is_nroy(a=0.4, b=0.5)
 
 
+@pytest.mark.parametrize(("observed", "named"), [(0.76, True), (0.55, False)])
+def test_a_target_that_is_met_only_at_the_edge_of_its_tolerance_is_named(
+    hmwave, new_study, observed, named
+):
+    capped = "def simulate(a, b): return {'y': a + b * b, 'z': min(a, 0.5)}"
+    new_study(capped, outputs={"y": Y, "z": {"observed": observed, "sd": 0.1}})
+    assert ("z looks out of reach" in hmwave("run-wave", RUN).stderr) == named
+
+
 def test_a_widened_prior_finds_an_answer_outside_the_old_one(hmwave, new_study):
     hmwave("run-wave", new_study(parameters={"a": [0.7, 1], "b": [0, 1]}), status=None)
     edit(parameters={"b": [0, 1], "a": [0, 1]})

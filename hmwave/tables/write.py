@@ -1,5 +1,6 @@
 """Writing CSV that reads back exactly, and that a spreadsheet opens without running anything."""
 
+import io
 import re
 import sys
 from collections.abc import Mapping, Sequence
@@ -27,6 +28,8 @@ def write_table(
     if len({len(values) for values in columns.values()}) > 1:
         raise ValueError("the columns differ in length")
     if path is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale, so that it reads back
         _write(sys.stdout, columns, for_people)
         return
     try:
