@@ -134,6 +134,9 @@ class Ruler:
             values = self._inside(np.asarray(locator.tick_values(self.low, self.high)))
             if len(values) > 1:
                 break
+        values = values[
+            :: math.ceil((len(values) - 1) / (most - 1)) if len(values) > most + 1 else 1
+        ]
         return np.where(np.abs(values) < 1e-9 * (self.high - self.low), 0, values)
 
 

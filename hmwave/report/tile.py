@@ -105,9 +105,11 @@ class Tile:
     def dots(self, x: Array, y: Array, shades: Array, colours: Colormap) -> None:
         """Points with a shade each, from 0 to 1; NaN is left out."""
         known = ~np.isnan(shades)
-        size = float(np.clip(900 * self.width * self.height / max(known.sum(), 1), 2, 22))
+        size = float(np.clip(2200 * self.width * self.height / max(known.sum(), 1), 2, 22))
         fills, places = colours(np.clip(shades[known], 0, 1)), self._place(x[known], y[known])
-        self.axes.scatter(*places, size, fills, edgecolors=SOFT, linewidths=0.2, zorder=2.1)
+        self.axes.scatter(
+            *places, size, fills, edgecolors=SOFT, linewidths=0.25 * (size > 20), zorder=2.1
+        )
 
     def text(self, x: float, y: float, text: str, **style: Any) -> None:
         across, down = self._place(x, y, slack=1)

@@ -8,20 +8,21 @@ import numpy as np
 
 from hmwave.arrays import Array
 from hmwave.config.outputs import Output, absolute
-from hmwave.errors import InputError, suggestion
 from hmwave.prediction import Prediction
 from hmwave.region.region import Region
 from hmwave.region.sampling import draws
+from hmwave.report import picking
 from hmwave.report.projection import Projection, explore
 from hmwave.report.rulers import Ruler
 from hmwave.runs import FAILED
 from hmwave.study import Study
+from hmwave.targets import implausibility
 from hmwave.wave.points import matching_runs
 
 MOST_SHOWN = 1200  # runs in a figure
 MOST_VALUES = 8_000_000  # points times outputs, held at a time
 EASY_WORK = 3000  # emulators times runs, up to which nothing is stinted
-LATTICE, MOST_CHOSEN = 10, 24
+LATTICE = 10  # parameters
 ZOOM = 0.4  # a region that spans less of a prior's range than this is magnified
 
 
@@ -32,21 +33,6 @@ class Sample:
     values: Array
     mass: Array
     implausibility: Array
-
-
-def _chosen(study: Study, wanted: Sequence[str]) -> tuple[list[int], list[int]]:
-    """The columns of the parameters, and of the outputs, that the user named."""
-    lists = study.config.space.names, study.config.columns
-    for name in wanted:
-        if not any(name in names for names in lists):
-            hint = suggestion(name, [*lists[0], *lists[1][:2000]])
-            raise InputError(f"--show: no free parameter or output '{name}'; {hint}")
-    parameters, outputs = (
-        [own.index(n) for n in dict.fromkeys(wanted) if n in own] for own in lists
-    )
-    if max(len(parameters), len(outputs)) > MOST_CHOSEN:
-        raise InputError(f"--show: a figure holds {MOST_CHOSEN} parameters or outputs at most")
-    return parameters, outputs
 
 
 def _as_of(study: Study, number: int) -> Study:
@@ -63,7 +49,7 @@ class View:
         self.number, self.waves_run = study.finished(number), len(study.summaries)
         self.study = study = _as_of(study, self.number)
         self.config, self.space, self.names = study.config, study.config.space, study.config.columns
-        self.chosen_parameters, self.chosen_outputs = _chosen(study, show)
+        self.chosen_parameters, self.chosen_outputs = picking.chosen(study, show)
         wave = study.wave(self.number)
         self.fit, self.cloud, self.summary = wave.fit, wave.cloud, wave.summary
         self.summaries = study.summaries
@@ -124,11 +110,13 @@ class View:
     @cached_property
     def by_output(self) -> bool:
         """Whether single outputs rule points out, which under a likelihood they do not."""
-        return (
-            bool(self.targets.matched.any())
-            and self.cutoff == self.targets.cutoff
-            and bool(self.prior_scores.any())
-        )
+        scores = self.fit.judge.scores(self.space.features(self.prior[:20]))
+        return self.cutoff == self.targets.cutoff and bool(scores.any())
+
+    @cached_property
+    def unit(self) -> str:
+        """What is counted as matching."""
+        return "run" if self.direct or self.distinct_points == len(self.runs) else "design point"
 
     @cached_property
     def prediction(self) -> Prediction:
@@ -187,18 +175,13 @@ class View:
         return sample.values[np.argmin(sample.implausibility)]
 
     @cached_property
-    def narrowing(self) -> Array:
-        """How much the region says of each parameter: alone, or together with one other."""
-        unit = self.space.to_unit(self.values[:2000])
-        unit = unit + 1e-9 * self.rng("ties").random(unit.shape)
-        alone = 1 - unit.var(axis=0) / (self.space.to_unit(self.prior).var(axis=0) + 1e-300)
-        shared = np.atleast_2d(np.corrcoef(unit.T)) ** 2 - np.eye(self.space.size)
-        return 1 - (1 - alone) * (1 - shared.max(axis=1))
+    def _ranked_parameters(self) -> list[int]:
+        inside, prior = (self.space.to_unit(points[:4000]) for points in (self.values, self.prior))
+        return picking.parameters(inside, prior)
 
     def parameters(self, most: int) -> list[int]:
         """Those to draw: the user's choice, or else the most constrained, in the config's order."""
-        ranked = np.argsort(-self.narrowing, kind="stable")
-        return self.chosen_parameters or sorted(ranked[:most].tolist())
+        return self.chosen_parameters or sorted(self._ranked_parameters[:most])
 
     @cached_property
     def windows(self) -> list[Ruler]:
@@ -221,20 +204,28 @@ class View:
         explore(projection, self.space, self.implausibility, budget, self.rng("projection"))
         return projection
 
+    def scores(self, values: Array) -> Array:
+        """Each output's implausibility; if the criterion has none, as if it were judged alone."""
+        x, targets = self.space.features(values), self.targets
+        if self.by_output:
+            return self.fit.judge.scores(x)
+        found, sides = self.fit.predict(x), (targets.below, targets.above)
+        scores = implausibility(found.mean, found.variance + found.noise, targets.centre, *sides)
+        return np.nan_to_num(scores)
+
     @cached_property
-    def prior_scores(self) -> Array:
-        """Each output's implausibility at the first points of `prior`."""
-        points = self.prior[: self.afford(4000, every_output=True)]
-        return self.fit.judge.scores(self.space.features(points))
+    def prior_misses(self) -> Array:
+        """Which outputs are implausible at the first points of `prior`."""
+        return self.scores(self.prior[: self.afford(4000, every_output=True)]) > self.targets.cutoff
 
     @cached_property
     def ruled_out(self) -> Array:
         """The share of the prior that each output would rule out alone."""
-        return (self.prior_scores > self.cutoff).mean(axis=0)
+        return self.prior_misses.mean(axis=0)
 
     @cached_property
     def centre_scores(self) -> Array:
-        return self.fit.judge.scores(self.space.features(self.centre[None]))[0]
+        return self.scores(self.centre[None])[0]
 
     @cached_property
     def discrepancy(self) -> Array:
@@ -248,20 +239,16 @@ class View:
             sd[field.columns] = field.discrepancy.sd
         return sd
 
+    @cached_property
+    def _ranked_outputs(self) -> list[int]:
+        weight = self.ruled_out + 0.2 * self.targets.matched + 1e-3
+        if self.empty:
+            weight = weight + 100 * np.minimum(self.centre_scores, 1e6)
+        return picking.outputs(self.runs.outputs[self.shown], weight, self.ruled_out == 1)
+
     def outputs(self, most: int) -> list[int]:
         """Those to draw: the user's choice, or else those that rule out most, in order."""
-        if self.chosen_outputs:
-            return self.chosen_outputs
-        weight = self.ruled_out + 0.1 * self.targets.matched
-        if self.empty:
-            weight = weight + 10 * self.centre_scores
-        values = self.runs.outputs[self.shown]
-        known = np.fmax.reduce(values) > np.fmin.reduce(values)  # a constant makes a dull figure
-        known = (known | (self.ruled_out == 1)) if known.any() else np.isfinite(values).any(axis=0)
-        ranked = [int(c) for c in np.argsort(-weight, kind="stable")[: 50 * most] if known[c]]
-        if len(self.names) > 10 * most and not self.empty:  # neighbours in a long list are alike
-            ranked = ranked[:: max(len(ranked) // (2 * most), 1)]
-        return sorted(ranked[:most])
+        return self.chosen_outputs or sorted(self._ranked_outputs[:most])
 
     def output_ruler(self, column: int) -> Ruler:
         """Over the target and the runs, bar the wildest."""

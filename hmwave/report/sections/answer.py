@@ -53,11 +53,7 @@ def _lead(view: View, status: dict[str, Any]) -> str:
         f", or about 1 part in {float(f'{1 / volume:.2g}'):,.0f}" if 1e-12 < volume < 0.02 else ""
     )
     left = f"{share(volume)} of the prior is still plausible{odds}"
-    found = (
-        f"Of the {'runs' if view.direct else 'design points'}, {matches:,} matched"
-        if matches
-        else "No run has matched yet"
-    )
+    found = f"Of the {view.unit}s, {matches:,} matched" if matches else "No run has matched yet"
     ending = {
         "converged": f"The study has converged: {status['reason']}.",
         "exhausted": f"The study stopped before it converged: {status['reason']}.",
@@ -73,7 +69,7 @@ def _facts(view: View) -> Facts:
         (f"{len(view.runs):,}", runs),
         (
             f"{view.matching.sum():,}",
-            "runs that match" if view.direct else "design points that match",
+            f"{view.unit}s that match",
         ),
     ]
     if view.empty:
@@ -148,8 +144,7 @@ def _best_table(view: View) -> Table:
         "A run's implausibility is the distance of its outputs from their targets, in standard "
         f"deviations; it matches at {number(view.cutoff)} or less."
         if view.direct
-        else "One run for each design point, in order of the emulated likelihood. The "
-        "implausibility is the emulators' for that point."
+        else f"The best {view.unit}s, by the emulators' likelihood and with their implausibility."
     )
     header = ["", *(f"Run {run['run_id']}" for run in runs)]
     return Table("The best runs", header, rows, caption + " Values are rounded to five digits.")

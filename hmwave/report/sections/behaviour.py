@@ -64,13 +64,13 @@ def _indices(view: View, found: stored.Sensitivity, rows: list[int], columns: li
     tile.image(total.T[:, ::-1], BLUES)
     tile.frame(boxed=True, slant=max(map(len, names)) * 0.065 > used / len(names))
     for row, column in np.argwhere(total >= ACTIVE):
-        colour = "white" if total[row, column] > 0.4 else INK
+        colour = "white" if total[row, column] > 0.5 else INK
         if numbered:
             text = f"{100 * total[row, column]:.0f} ({100 * min(first[row, column], total[row, column]):.0f})"
             tile.text(column, row, text, color=colour)
     if not numbered:
         for colour, dark in ((INK, False), ("white", True)):
-            down, across = np.nonzero((total >= ACTIVE) & ((total > 0.4) == dark))
+            down, across = np.nonzero((total >= ACTIVE) & ((total > 0.5) == dark))
             tile.points(across, down, colour)
     scale = replace(SHARE, name="Total Sobol index")
     sheet.colour_bar((left + width / 2 - 1.15, sheet.height - 0.48, 2.3, 0.1), BLUES, scale)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hmwave.arrays import Array
 from hmwave.report.content import Block, Plot, Section, Table, Text
 from hmwave.report.rulers import Ruler
 from hmwave.report.sections.marks import TARGET, which_outputs
@@ -15,14 +16,15 @@ MARGIN = 1.05  # so that the point lies within the cutoff, and not on it
 
 
 def conflict(view: View) -> Section | None:
-    if not (view.empty and view.by_output and np.any(view.centre_scores > view.cutoff)):
+    if not (view.empty and np.any(view.centre_scores > view.targets.cutoff)):
         return None
     targets, point = view.targets, view.space.columns(view.centre[None])
-    mean = view.fit.predict(view.space.features(view.centre[None])).mean[0]
+    found = view.fit.predict(view.space.features(view.centre[None]))
+    mean = found.mean[0]
     gap = mean - targets.centre
-    sd = np.where(gap < 0, targets.below, targets.above)
+    sd = np.hypot(np.where(gap < 0, targets.below, targets.above), np.sqrt(found.noise[0]))
     needed = MARGIN * np.sqrt(np.maximum((gap / targets.cutoff) ** 2 - sd**2, 0))
-    missed = np.argsort(-view.centre_scores)[: np.sum(view.centre_scores > view.cutoff)]
+    missed = np.argsort(-view.centre_scores)[: np.sum(view.centre_scores > view.targets.cutoff)]
     rows = [
         [
             view.names[c], interval(targets.low[c], targets.high[c]), number(mean[c], 4),
@@ -33,7 +35,7 @@ def conflict(view: View) -> Section | None:
     header = ["Output", "Target", "Emulated", "Implausibility", "Present sd", "Further discrepancy"]
     caption = (
         "Add all of these as standard deviations of model discrepancy, in quadrature with any that "
-        "is there, and the point would match. It is one way out among many: do it only if the "
+        "is there, and the point would meet each target. It is one way out among many: do it only if the "
         "simulator really is that imperfect."
     )
     if len(missed) > ROWS:
@@ -51,19 +53,21 @@ def conflict(view: View) -> Section | None:
     return Section("conflict", "The conflict", blocks, numbers)
 
 
-def _plot(view: View, gap: np.ndarray, sd: np.ndarray) -> list[Plot]:
+def _plot(view: View, gap: Array, sd: Array) -> list[Plot]:
     columns = [c for c in view.outputs(ROWS) if 0 < sd[c] < np.inf]
     if not columns:
         return []
     misses, rows = gap[columns] / sd[columns], np.arange(len(columns))
     runs = (view.runs.outputs[:, columns] - view.targets.centre[columns]) / sd[columns]
     low, high = np.fmin.reduce(runs), np.fmax.reduce(runs)
-    reach = 1.3 * min(np.fmax.reduce(np.abs([*low, *high, *misses, 2 * view.cutoff])), 1e8)
+    reach = 1.3 * min(np.fmax.reduce(np.abs([*low, *high, *misses, 2 * view.targets.cutoff])), 1e8)
     key = [dot("Least implausible point", BLUE), stroke("Range of all runs", GREY, lw=2.5), TARGET]
     sheet, y, box = rows_sheet([view.names[c] for c in columns], top=0.05, key=key)
-    tile = sheet.tile(box, Ruler(-reach, reach, "Distance from target (sd)", knee=view.cutoff), y)
-    tile.boxes(-view.cutoff, view.cutoff, y.low, y.high, CREAM)
-    for end in (-view.cutoff, view.cutoff):
+    tile = sheet.tile(
+        box, Ruler(-reach, reach, "Distance from target (sd)", knee=view.targets.cutoff), y
+    )
+    tile.boxes(-view.targets.cutoff, view.targets.cutoff, y.low, y.high, CREAM)
+    for end in (-view.targets.cutoff, view.targets.cutoff):
         tile.level(x=end, colour=ORANGE, ls="-")
     tile.lines(np.column_stack([low, high]), rows[:, None], GREY, lw=2.5)
     tile.frame().points(misses, rows, BLUE, ms=5.5)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.report.content import Plot, Section
+from hmwave.report.content import Block, Plot, Section, Text
 from hmwave.report.projection import cells_of
 from hmwave.report.rulers import SHARE, Ruler
 from hmwave.report.sections.marks import which, which_outputs
@@ -18,27 +18,31 @@ ROWS, STRIPS = 30, 10
 
 
 def cuts(view: View) -> Section | None:
-    if not view.by_output or view.targets.matched.sum() < 2:
-        return None
     columns = [column for column in view.outputs(ROWS) if view.targets.matched[column]]
-    if not columns:
+    if len(columns) < 2 or not view.ruled_out.any():
         return None
     growth = _growth(view)
     numbers = {"names": view.names, "share_of_prior_ruled_out": view.ruled_out}
     numbers["growth_without"] = growth
-    blocks = [_shares(view, columns, growth), _strips(view, columns)]
+    blocks: list[Block] = [_shares(view, columns, growth), _strips(view, columns)]
+    if not view.by_output:
+        text = (
+            "This study judges its outputs together. The figures show what each would rule out if "
+            f"it were judged alone, at a cutoff of {number(view.targets.cutoff)}."
+        )
+        blocks.insert(0, Text(text))
     return Section("cuts", "Which output rules out what", blocks, numbers)
 
 
 def _growth(view: View) -> Array:
     """The prior mass that each output alone keeps out of the region, over the region's."""
-    if view.empty:
+    if view.empty or not view.by_output:
         return np.full(len(view.names), np.nan)
     sample = view.sample()
     rows = np.flatnonzero(sample.implausibility > view.cutoff)
     step = -(-len(rows) // view.afford(3000, every_output=True)) or 1
     rows = rows[::step]
-    misses = view.fit.judge.scores(view.space.features(sample.values[rows])) > view.cutoff
+    misses = view.scores(sample.values[rows]) > view.cutoff
     deciding = misses & (misses.sum(axis=1) == view.targets.rank)[:, None]
     return step * sample.mass[rows] @ deciding / view.cloud.volume
 
@@ -51,9 +55,12 @@ def _shares(view: View, columns: list[int], growth: Array) -> Plot:
     for row, value in enumerate(view.ruled_out[columns]):
         tile.text(value + 0.015, row, percent(value), ha="left")
     tile.frame("Prior that it rules out alone")
-    if view.empty:
-        values, title = view.centre_scores[columns], "Its implausibility at the best point"
-        x, texts = Ruler(0, 1.2 * max(*values, view.cutoff)), list(map(number, values))
+    if view.empty or not view.by_output:
+        values, title = view.centre_scores[columns], "Implausibility at the best point"
+        x, texts = (
+            Ruler(0, 1.2 * min(max(*values, view.targets.cutoff), 1e6)),
+            list(map(number, values)),
+        )
         caption = "its implausibility at the least implausible point, against the cutoff."
     else:
         values, title = growth[columns], "Growth of the region without it"
@@ -67,8 +74,8 @@ def _shares(view: View, columns: list[int], growth: Array) -> Plot:
     tile.boxes(0, values, rows - 0.35, rows + 0.35, BLUE)
     for row, (value, text) in enumerate(zip(values, texts, strict=True)):
         tile.text(value + 0.015 * x.high, row, text, ha="left")
-    if view.empty:
-        tile.level(x=view.cutoff)
+    if not x.percent:
+        tile.level(x=view.targets.cutoff)
     tile.frame(title, left=False)
     caption = f"Left: the share of the prior at which an output is implausible. Right: {caption} "
     return Plot(
@@ -79,7 +86,7 @@ def _shares(view: View, columns: list[int], growth: Array) -> Plot:
 def _strips(view: View, columns: list[int]) -> Plot:
     parameters = view.parameters(STRIPS)
     sheet, y, (left, top, width, height) = rows_sheet([view.names[c] for c in columns], 0.85, 0.05)
-    misses = view.prior_scores[:, columns] > view.cutoff
+    misses = view.prior_misses[:, columns]
     step = min(width / len(parameters), 3)
     left += (width - step * len(parameters)) / 2
     for index, parameter in enumerate(parameters):

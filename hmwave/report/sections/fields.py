@@ -161,28 +161,28 @@ def _series(view: View, field: Field, name: str) -> Plot:
     if len(field.seen):
         caption += "Observations have bars of two standard deviations, discrepancy included. "
     caption += "Each panel is one line through the field." * (len(field.axes) > 1)
-    return Plot(name, field.name, caption, sheet.figure)
+    return Plot(name, f"The output {field.name}", caption, sheet.figure)
 
 
 def maps(field: Field, layers: Sequence[Layer]) -> Sheet:
-    width, height = WIDTH / len(layers), 1.6 if len(layers) > 2 else 2.1
+    width, height = (WIDTH - 0.5) / len(layers), 1.6 if len(layers) > 2 else 2.1
     sheet = Sheet(height + 1.25, dense=_located(field))
     for index, (title, values, scale, colours) in enumerate(layers):
-        box = (index * width + 0.62, 0.22, width - 0.75, height)
+        box = (index * width + 0.65, 0.22, width - 0.3, height)
         if _located(field):
             places = field.axes[0].positions.T
             x, y = (
                 Ruler.over(p, f"Location, {n}")
                 for p, n in zip(places, ("first", "second"), strict=True)
             )
-            tile = sheet.tile(box, x, replace(y, name=y.name * (not index)))
+            tile = sheet.tile(box, x, y)
             tile.points(*places[:, np.isnan(values)], GREY, ms=0.8)
             tile.dots(*places, scale(values), colours)
         else:
             y, x = (Ruler.listing(axis.labels, axis.name) for axis in field.axes)
-            tile = sheet.tile(box, x, replace(y, name=y.name * (not index)))
+            tile = sheet.tile(box, x, y)
             tile.image(scale(values).reshape(field.shape).T, colours)
-        tile.frame(title, boxed=True)
+        tile.frame(title, left=not index, boxed=True)
         sheet.colour_bar((box[0], height + 0.75, box[2], 0.09), colours, scale)
     return sheet
 
@@ -199,4 +199,4 @@ def _maps(view: View, field: Field, name: str) -> Plot:
     else:
         layers.append(plain("Its spread", found.std(axis=0), "Standard deviation"))
     caption = "The whole field, as emulated. Places without a value are blank."
-    return Plot(name, f"{field.name}, as maps", caption, maps(field, layers).figure)
+    return Plot(name, f"Maps of {field.name}", caption, maps(field, layers).figure)

@@ -69,20 +69,24 @@ def mark_target(view: View, tile: Tile, column: int) -> None:
                 tile.level(y=end, colour=ORANGE, ls="-", lw=0.4, zorder=0.6)
 
 
-def implausibility_scale(view: View, scores: Array) -> tuple[Ruler, Colormap]:
+def implausibility_scale(cutoff: float, scores: Array) -> tuple[Ruler, Colormap]:
     """Dark within the cutoff and light beyond it, with a jump in between."""
     least = float(np.fmin.reduce(scores, axis=None))
-    if view.empty and view.cutoff < least < np.inf:
-        stops = [(0.0, GOLD), (0.6, CREAM), (1.0, "#fffaf0")]
-        return Ruler(least, 2 * least), LinearSegmentedColormap.from_list("implausibility", stops)
-    stops = [(0, "#4d1c00"), (0.5, ORANGE), (0.5, GOLD), (0.75, CREAM), (1, "#fffaf0")]
-    return Ruler(0, 2 * view.cutoff), LinearSegmentedColormap.from_list("implausibility", stops)
+    if cutoff < least < np.inf:
+        ruler, stops = Ruler(least, 2 * least), [(0.0, GOLD)]
+    else:  # a distance over many outputs is never near zero
+        low = 0.95 * least if 0.7 * cutoff < least <= cutoff else 0.0
+        ruler = Ruler(low, min(2 * cutoff, 3 * cutoff - 2 * low))
+        stops = [(0.0, "#4d1c00"), (float(ruler(cutoff)), ORANGE), (float(ruler(cutoff)), GOLD)]
+    stops += [(0.75, CREAM), (1.0, "#fffaf0")]
+    return ruler, LinearSegmentedColormap.from_list("implausibility", stops)
 
 
 def other_cuts(view: View) -> str:
-    return "Other tests that rule points out count too, scaled to the same cutoff. " * (
-        len(view.fit.ruling_cuts) > 1
-    )
+    """What else `View.implausibility` holds."""
+    scaled = "Further tests count too, scaled to the same cutoff. " * bool(view.fit.emulation.cuts)
+    trimmed = "Points that are too unlikely to meet all targets count as just over the cutoff. "
+    return scaled + trimmed * bool(view.fit.trim)
 
 
 def which(view: View, columns: Sequence[int]) -> str:

@@ -42,7 +42,7 @@ RULES = {
     "multivariate": (
         "A point was ruled out by its multivariate implausibility: the Mahalanobis distance of "
         "the emulated outputs from the observations, under the covariance of {variances}, "
-        "against a chi-squared threshold."
+        "against a cutoff of {cutoff} from the chi-squared distribution."
     ),
     "synthetic_likelihood": (
         f"Wood's synthetic log-likelihood, estimated from each point's replicates, {_UNLIKELY} "
@@ -106,12 +106,9 @@ def _design(view: View) -> Iterator[str]:
 def _judging(view: View) -> Iterator[str]:
     config, rank = view.config, view.targets.rank
     kernel = KERNELS.get(config.emulator.kernel)
-    tested = series(check.method for check in checks(view))
-    yield (
-        "The emulators were Gaussian processes"
-        + (f" with a {kernel} kernel" if kernel else "")
-        + (f", checked by {tested} prediction." if tested else ".")
-    )
+    yield "The emulators were Gaussian processes" + (f" with a {kernel} kernel." if kernel else ".")
+    if tested := [check.method for check in checks(view)]:
+        yield f"They were validated by {series(tested)} checks."
     realisation = view.noisy and config.criterion.match == "realisation"
     variances = ["the emulator", "the observation"]
     variances += ["the model discrepancy"] * bool(view.discrepancy.any())
@@ -134,7 +131,8 @@ def _judging(view: View) -> Iterator[str]:
         )
     if view.fit.failures:
         yield "Points at which a classifier was sure that runs fail were left out."
-    yield from view.fit.emulation.notes
+    if view.fit.emulation.notes:
+        yield "The notes below give particulars."
     if view.number > 1 and config.waves.revise:
         yield (
             "After each wave the emulators were fitted afresh and the whole prior was judged "

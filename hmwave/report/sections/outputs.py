@@ -50,13 +50,15 @@ def spreads(view: View) -> Array:
 def _overview(view: View) -> list[Plot]:
     sd = spreads(view)
     columns = np.flatnonzero(np.isfinite(sd))
-    if len(columns) < 3 or not view.by_output:
+    if len(columns) < 3 or not np.isfinite(view.runs.outputs[view.shown][:, columns]).any():
         return []
     columns = columns[:: -(-len(columns) // 1500)]
     rows, named = view.shown, len(columns) <= MOST_NAMED
     misses = (view.runs.outputs[np.ix_(rows, columns)] - view.targets.centre[columns]) / sd[columns]
-    reach = float(np.clip(np.nanquantile(np.append(abs(misses), 0), 0.995), 2 * view.cutoff, 1e6))
-    y = Ruler(-1.2 * reach, 1.2 * reach, "Distance from target (sd)", knee=view.cutoff)
+    reach = float(
+        np.clip(np.nanquantile(np.append(abs(misses), 0), 0.995), 2 * view.targets.cutoff, 1e6)
+    )
+    y = Ruler(-1.2 * reach, 1.2 * reach, "Distance from target (sd)", knee=view.targets.cutoff)
     x = (
         Ruler.listing([view.names[c] for c in columns])
         if named
@@ -69,7 +71,7 @@ def _overview(view: View) -> list[Plot]:
     slant = longest * len(columns) > 85
     sheet = Sheet(2.95 + 0.04 * max(longest - 5, 0) * slant, [*key, marks.TARGET], dense=True)
     tile = sheet.tile((0.85, 0.05, WIDTH - 1.0, 2.5), x, y).frame(slant=slant)
-    tile.boxes(x.low, x.high, -view.cutoff, view.cutoff, CREAM)
+    tile.boxes(x.low, x.high, -view.targets.cutoff, view.targets.cutoff, CREAM)
     for wave in range(1, view.number + 1) if named else some:
         own, places = misses[view.runs.wave[rows] == wave], np.arange(len(columns))
         if named:
@@ -77,7 +79,7 @@ def _overview(view: View) -> list[Plot]:
             tile.lines(places, own, colours[wave - 1], lw=0.45, alpha=0.8)
         elif len(own):
             tile.band(places, *np.nanquantile(own, [0.05, 0.95], axis=0), colours[wave - 1])
-    for end in (-view.cutoff, view.cutoff):
+    for end in (-view.targets.cutoff, view.targets.cutoff):
         tile.level(y=end, colour=ORANGE, ls="-", lw=0.8)
     caption = "Each line is a run. " if named else "Each band holds 90% of a wave's runs. "
     caption += (

@@ -8,7 +8,7 @@ from importlib.metadata import version
 import numpy as np
 
 from hmwave import __version__, store
-from hmwave.report.content import Block, Listing, Section, Table, Text
+from hmwave.report.content import Block, Findings, Listing, Section, Table, Text
 from hmwave.report.sections.methods import methods
 from hmwave.report.view import View
 from hmwave.report.words import label, number, series
@@ -34,14 +34,17 @@ def provenance(view: View) -> Section:
     ]
     if fixed := view.space.fixed:
         rows.insert(3, ["Fixed", series((f"{k} = {v}" for k, v in fixed.items()), 50)])
+    notes = view.fit.emulation.notes
     more = f"\n# ... and {len(study.text) - MOST_TEXT:,} more characters, in the run file"
     blocks: list[Block] = [
         Text(paragraph, heading="A paragraph for a paper"),
+        *([Findings("Notes", [(None, note) for note in notes])] if notes else []),
         Table("Provenance", ["Item", "Value"], rows, words=2),
         Listing("The config", study.text[:MOST_TEXT] + more * (len(study.text) > MOST_TEXT)),
     ]
     numbers = {
         "methods": paragraph,
+        "notes": notes,
         "study": study.identity,
         "seed": view.config.seed,
         "written_by": writer,

@@ -59,7 +59,7 @@ def bars(tile: Tile, edges: Array, heights: Array, colour: str) -> None:
 
 
 def _bins(view: View) -> int:
-    return {1: 120, 2: 50}.get(view.space.size, 24)
+    return {1: 120, 2: 50}.get(view.space.size, 24 if view.space.size <= 12 else 12)
 
 
 def _prior_density(view: View, column: int, edges: Array) -> Array:
@@ -89,7 +89,7 @@ def _marginals(view: View, numbers: dict[str, Any]) -> Plot:
         tile.frame(window.name + " *" * (window != view.rulers[column]), left=False)
         own = {"edges": edges, "nroy": density, "prior": prior}
         numbers.setdefault("marginals", {})[window.name] = own
-    caption = "The density of each parameter within the region, against its prior. "
+    caption = "The density of each parameter within the region, against its prior; ripples are sampling noise. "
     if any(view.windows[c] != view.rulers[c] for c in columns):
         caption += "A star marks an axis that shows only part of the prior's range. "
     return Plot("marginals", "Each parameter alone", caption + which(view, columns), sheet.figure)
@@ -114,7 +114,7 @@ def _lattice(view: View, numbers: dict[str, Any]) -> Plot:
     sheet, tiles = lattice(rulers, rulers, below=0.55)
     deepest = max([d.max() for (a, b), d in depths.items() if a != b], default=0) or 1
     depth = Ruler(deepest / 100, deepest, "Optical depth", log=True, percent=deepest > 1e-4)
-    scale, shades = implausibility_scale(view, seen.least)
+    scale, shades = implausibility_scale(view.cutoff, seen.least)
     for (row, column), tile in tiles.items():
         if row == column:
             _diagonal(view, tile, row, depths[row, row])
@@ -148,7 +148,7 @@ def _least(view: View) -> Plot:
     seen = view.projection
     rulers = [view.windows[column] for column in seen.columns]
     sheet, tiles = lattice(rulers[:-1], rulers[1:], below=0.55, corner=True)
-    scale, shades = implausibility_scale(view, seen.least)
+    scale, shades = implausibility_scale(view.cutoff, seen.least)
     for (row, column), tile in tiles.items():
         tile.image(scale(seen.minimum(column, row + 1)), shades)
     scale = replace(scale, name="Minimum implausibility")

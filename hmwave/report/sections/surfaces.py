@@ -40,23 +40,23 @@ def surfaces(view: View) -> Section | None:
     chance = np.where(allowed, chance, np.nan)
     entropy = (special.entr(chance) + special.entr(1 - chance)) / np.log(2)
     scores = np.where(allowed, view.implausibility(values), np.nan)
-    scale, shades = marks.implausibility_scale(view, scores)
+    scale, shades = marks.implausibility_scale(view.cutoff, scores)
     panels = [
         ("Probability of a match", chance, SHARE, BLUES),
         ("Entropy, in bits", entropy, Ruler(0, 1), BLUES),
         ("Implausibility", scores, scale, shades),
     ]
-    sheet = Sheet(2.75 if len(rulers) == 2 else 3.9, marks.run_key(view))
+    sheet = Sheet(2.95 if len(rulers) == 2 else 3.9, marks.run_key(view))
     for index, (title, field, ruler, colours) in enumerate(panels):
-        left, side = 0.62 + index * WIDTH / 3, WIDTH / 3 - 0.72
+        left, side = 0.65 + index * 2.2, 1.9
         if len(rulers) == 2:
             tile = sheet.tile(
                 (left, 0.22, side, side),
                 rulers[0],
-                replace(rulers[1], name=rulers[1].name * (not index)),
+                rulers[1],
             )
             tile.image(ruler(field).reshape(shape), colours)
-            sheet.colour_bar((left, 2.42, side, 0.09), colours, ruler)
+            sheet.colour_bar((left, 2.62, side, 0.09), colours, ruler)
             x, y = view.runs.parameters.T
             inside = np.maximum(abs(rulers[0](x) - 0.5), abs(rulers[1](y) - 0.5)) <= 0.5
             if index == 1:
@@ -73,7 +73,7 @@ def surfaces(view: View) -> Section | None:
             )
             if index == 2:
                 tile.level(y=view.cutoff, colour=ORANGE)
-        tile.frame(title, boxed=len(rulers) == 2)
+        tile.frame(title, left=not index or len(rulers) == 1, boxed=len(rulers) == 2)
     caption = (
         "The emulators' probability that a run would match; its entropy, which is high where a "
         "run would teach most; and the implausibility. The marks are the runs."
@@ -95,12 +95,12 @@ def slices(view: View, columns: list[int], importance: Array) -> Plot:
         rulers = {index: view.rulers[index] for index in pair}
         values, shape = _points(view, rulers, view.afford(1600, every_output=True))
         x, allowed = view.space.features(values), view.space.supports(values)
-        found, scores = view.fit.predict(x), view.fit.judge.scores(x)[:, column]
+        found, scores = view.fit.predict(x), view.scores(values)[:, column]
         mean, sd = found.mean[:, column], np.sqrt(found.variance[:, column])
         panels = [
             (view.names[column], mean, Ruler.over(mean), colormaps["cividis"]),
             ("Emulator sd", sd, Ruler.over(sd), BLUES),
-            *[("Implausibility", scores, *marks.implausibility_scale(view, scores))]
+            *[("Implausibility", scores, *marks.implausibility_scale(view.targets.cutoff, scores))]
             * bool(scores.any()),
         ]
         for index, (title, field, ruler, colours) in enumerate(panels):

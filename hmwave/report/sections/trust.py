@@ -21,16 +21,24 @@ def trust(view: View) -> list[Finding]:
 
 
 def _emulators(view: View) -> Iterator[Finding]:
+    passed = []
     for check in methods(view):
         errors = check.error[~np.isnan(check.error)]
-        within, poor = np.mean(np.abs(errors) <= LARGE), doubtful(check)
-        text = (
-            f"In the {check.method} check, {percent(within)} of {counted(len(errors), 'prediction')} "
-            f"were within {LARGE} standard deviations of the simulator."
+        rate = f"{percent(np.mean(np.abs(errors) <= LARGE))} of {len(errors):,}"
+        if len(poor := doubtful(check)):
+            yield (
+                False,
+                f"The {check.method} check found overconfident emulators: {series(poor)}. In all, "
+                f"{rate} predictions were within {LARGE} standard deviations of the simulator.",
+            )
+        else:
+            passed.append(f"{rate} ({check.method})")
+    if passed:
+        yield (
+            True,
+            f"Predictions of unseen runs that were within {LARGE} standard deviations: "
+            f"{series(passed)}.",
         )
-        if len(poor):
-            text += f" The emulator was overconfident for {series(poor)}."
-        yield not len(poor), text
 
 
 def _matches_kept(view: View) -> Iterator[Finding]:
@@ -38,7 +46,7 @@ def _matches_kept(view: View) -> Iterator[Finding]:
     points = points[view.space.supports(points)]
     if len(points):
         outside = int(np.sum(~view.region.contains(points[: 10 * MOST_SHOWN])))
-        found = counted(len(points), "matching run" if view.direct else "matching design point")
+        found = counted(len(points), f"matching {view.unit}")
         if outside:
             yield outside <= 0.02 * len(points), f"Of the {found}, the region leaves out {outside}."
         else:

@@ -42,7 +42,8 @@ def methods(view: View) -> list[Check]:
             method, np.concatenate([check.names for check in own]),
             *(joined([getattr(check, key) for check in own]) for key in ("value", "mean", "error")),
         ))  # fmt: skip
-    return merged
+    # Checks of the user's outputs come before those of an emulator's inner parts.
+    return sorted(merged, key=lambda check: not set(check.names.tolist()) & set(view.names))
 
 
 def _counts(check: Check) -> tuple[Array, Array]:
@@ -97,8 +98,11 @@ def validation(view: View) -> Section | None:
     checks = methods(view)
     if not checks:
         return None
-    blocks: list[Block] = [_comparison(view, check, i) for i, check in enumerate(checks[:3], 1)]
-    blocks += [_errors(view, checks[:3]), _overall(view, checks[0])]
+    alike = [check for check in checks if np.isin(check.names, checks[0].names).any()]
+    inner = [check for check in checks if not any(check is other for other in alike)]
+    blocks: list[Block] = [_comparison(view, check, i) for i, check in enumerate(alike[:3], 1)]
+    blocks += [_errors(view, alike[:3], "standardised-errors"), _overall(view, checks[0])]
+    blocks += [_errors(view, inner[:3], "standardised-errors-2")] if inner else []
     numbers: dict[str, Any] = {check.method: _numbers(check) for check in checks}
     return Section("validation", "Emulator validation", [*blocks, _table(view, checks)], numbers)
 
@@ -143,14 +147,9 @@ def _comparison(view: View, check: Check, index: int) -> Plot:
     return Plot(f"validation-{index}", title, caption, sheet.figure)
 
 
-def _errors(view: View, checks: list[Check]) -> Plot:
+def _errors(view: View, checks: list[Check], file: str) -> Plot:
     picked = _picked(view, checks[0], ROWS)
     names = checks[0].names[picked].tolist()
-    for check in checks[1:]:
-        others = [
-            name for name in check.names[_picked(view, check, 6)] if name not in checks[0].names
-        ]
-        names += [name for name in others if name not in names]
     key = [*KEY, swatch("95% should lie here", PALE)]
     sheet, y, (left, top, width, height) = rows_sheet(names, key=key, dense=len(names) > 6)
     step, rng = width / len(checks), view.rng("jitter")
@@ -172,7 +171,7 @@ def _errors(view: View, checks: list[Check]) -> Plot:
         "cautious emulator, which is safe; a wide one could rule out good parameters. "
         + _some(checks[0], picked)
     )
-    return Plot("standardised-errors", "Standardised errors", caption, sheet.figure)
+    return Plot(file, "Standardised errors", caption, sheet.figure)
 
 
 def _overall(view: View, check: Check) -> Plot:
