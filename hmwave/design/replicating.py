@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from hmwave.arrays import Array
-from hmwave.criteria.band import Band
+from hmwave.criteria.band import Doubt
 from hmwave.criteria.stochastic.replicates import Points
 from hmwave.design.base import Situation, unrun
 from hmwave.emulators.linalg import squared_distances
@@ -13,22 +13,27 @@ REFERENCE = 300  # points that stand for the region
 MOST_OLD, MOST_SPARE, MOST_BANDS, MOST_STEPS = 200, 200, 6, 300
 
 
+def _entropy(doubt: Doubt) -> Array:
+    chance = np.exp(np.minimum(doubt.log_chance, 0))
+    return special.entr(chance) + special.entr(1 - chance)
+
+
 class _Learning:
     """What one emulator would learn about the region's edge from runs at each site."""
 
-    def __init__(self, band: Band, sites: Array, region: Array, points: Points) -> None:
-        gp = band.gp
-        chance = np.exp(band.log_chance(*gp.predict(region))[:, 0])
-        self.doubt = special.entr(chance) + special.entr(1 - chance)
-        self.among, self.cross = gp.covariance(sites, sites), gp.covariance(sites, region)
-        self.variance = np.maximum(gp.covariance(region, region).diagonal(), 1e-12)
-        self.start = self.variance.copy()
+    def __init__(self, doubt: Doubt, sites: int, points: Points) -> None:
+        """`doubt` is about the sites, and after them the points that stand for the region."""
+        gp, size, covariance = doubt.gp, points.x.shape[1], doubt.gp.covariance(*[doubt.inputs] * 2)
+        self.doubt = _entropy(doubt)[sites:]
+        self.among, self.cross = covariance[:sites, :sites], covariance[:sites, sites:]
+        self.start = self.variance = np.maximum(covariance.diagonal()[sites:], 1e-12)
 
         def nearest(a: Array, b: Array) -> Array:
-            return squared_distances((a - gp.origin) / gp.width, (b - gp.origin) / gp.width).argmin(1)
+            a, b = ((x[:, :size] - gp.origin[:size]) / gp.width[:size] for x in (a, b))
+            return squared_distances(a, b).argmin(axis=1)
 
         # One run's noise is taken from the nearest point that has been run.
-        near = nearest(sites, gp.x)
+        near = nearest(doubt.inputs[:sites], gp.x)
         self.noise = gp.noise[near] * points.counts[nearest(gp.x[near], points.x)]
 
     def _total(self, runs: Array) -> Array:
@@ -64,11 +69,11 @@ def allocate(situation: Situation, unit: Array, budget: int, fewest: int) -> tup
     sites = np.delete(np.arange(len(values)), np.s_[MOST_STEPS : len(unit)])
     unopened = sites >= len(unit) + len(old)
 
-    x, points = space.features(values[sites]), Points.of(space.features(runs.parameters))
     region = situation.features(situation.cloud.some(REFERENCE, rng))
-    bands = [band for band in situation.fit.emulation.bands if isinstance(band, Band)]
-    models = [_Learning(band, x, region, points) for band in bands]
-    models = sorted(models, key=lambda model: -model.doubt.sum())[:MOST_BANDS]
+    x, points = space.features(values[sites]), Points.of(space.features(runs.parameters))
+    doubts = [d for band in situation.fit.emulation.bands for d in band.doubts(np.vstack([x, region]))]
+    doubts.sort(key=lambda doubt: -_entropy(doubt)[len(x) :].sum())
+    models = [_Learning(doubt, len(x), points) for doubt in doubts[:MOST_BANDS]]
     for site in np.flatnonzero(counts[sites]):
         for model in models:
             model.add(site, np.full(len(sites), counts[site]))

@@ -11,6 +11,7 @@ from hmwave.emulators.gp import GP
 
 LEAST_NUGGET = 1e-10
 MOST_RATIO = 20  # of a sample variance to its prediction, so that one wild run cannot rule
+FULL_SEARCH = 200  # a caller who can afford fewer rows than this gets the log scale alone
 SWEEPS = 12
 _GRID = np.linspace(-7, 7, 281)
 
@@ -49,6 +50,11 @@ def conditioned(gp: GP, x: Array, y: Array, known: Array) -> GP:
     return replace(gp, x=x, y=y[:, None], noise=gp.nugget + known / gp.scale[0])
 
 
+def planning(gp: GP) -> GP:
+    """For designs, which take the nugget as the error of a new run."""
+    return replace(gp, nugget=float(np.median(gp.noise[: max(len(gp.x) // 3, 1)])))
+
+
 def held_out(gp: GP) -> tuple[Array, Array]:
     """Each value's mean given the others, and its standardised error."""
     mean, variance = (column[:, 0] for column in gp.leave_one_out())
@@ -79,8 +85,9 @@ class Variance:
 
 def regress_variance(
     x: Array, variance: Array, count: Array, prior: Array, kernel: str, search: int
-) -> Variance:
-    """From sample variances of `count` values each, on the scale that best predicts held-out ones.
+) -> tuple[Variance, float]:
+    """From sample variances of `count` values each, on the scale that best predicts held-out ones;
+    with the variance of its own log near the first rows.
 
     The log of a normal sample's variance has a known bias and spread. A shift makes the held-out
     variances right on average, which they would not be for heavier tails. The other scales, on
@@ -93,7 +100,9 @@ def regress_variance(
     shift = np.log(np.average(ratios, weights=np.sqrt(half)))
     models = [Variance(replace(gp, y=gp.y + shift, level=gp.level + shift), 0.0)]
     first = models[0](x)
-    for power in (0.5, 1.0) if 1e-100 < first.min() <= first.max() / 2 else ():
+    doubt = float(np.mean(gp.predict(x[: max(len(x) // 3, 1)])[1]))
+    worthwhile = search >= FULL_SEARCH and 1e-100 < first.min() <= first.max() / 2
+    for power in (0.5, 1.0) if worthwhile else ():
         values = first**power * (1 + power * (np.minimum(variance / first, MOST_RATIO) - 1))
         gp = regress(x, values, (power * first**power) ** 2 / half, prior, kernel, search)
         models.append(Variance(gp, power, float(first.min() / 2)))
@@ -102,7 +111,7 @@ def regress_variance(
         predicted = model.restored(held_out(model.gp)[0])
         return float(half @ (variance / predicted + np.log(predicted)))
 
-    return min(models, key=deviance)
+    return min(models, key=deviance), min(max(doubt, 1 / half.sum()), 1.0)
 
 
 def regress_share(x: Array, hits: Array, count: Array, prior: Array, kernel: str, search: int) -> GP:

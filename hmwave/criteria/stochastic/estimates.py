@@ -30,7 +30,9 @@ def synthetic(y: Array, observed: Array, error: Array) -> Estimate:
     log_size = 2 * np.log(factor.diagonal() * unit).sum() - bias + k * np.log(2 * np.pi)
     reach = (along**2).sum() / (n - 1)  # the part of `distance` that is estimated
     value = -(log_size + distance - reach * (noisy + 1) / (n - 1) - noisy / n) / 2
-    variance = max(np.var(along + (along**2 - sizes) / 2), (noisy**2 / k + reach**2) / 2)
+    shrink = 1 - (noisy + 1) / (n - 1)  # an estimated covariance overstates distances
+    influence = np.sqrt(shrink) * along + (shrink * along**2 - sizes) / 2
+    variance = max(np.var(influence), (noisy**2 / k + (shrink * reach) ** 2) / 2)
     return float(value), float(variance / (n - k - 4))
 
 

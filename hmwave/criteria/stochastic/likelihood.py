@@ -16,6 +16,9 @@ from hmwave.criteria.stochastic.replicates import Points
 from hmwave.criteria.stochastic.surface import FEWEST_POINTS, SURE, Level, fit_surface
 from hmwave.criteria.worst import Worst
 from hmwave.emulators.linalg import squared_distances, standardised
+from hmwave.emulators.noisy import planning
+from hmwave.errors import listing
+from hmwave.targets import implausibility
 
 TOLERANCE = 0.01  # of a printed distance, as a share of its range from the best to the typical
 
@@ -98,7 +101,10 @@ def _fit(
         f"{depth:.3g} of that, as {len(passing)} of {len(points)} design points are. "
         f"It is emulated on a {'plain' if surface.band.warp.power else 'log'} scale.",
     )
-    own = Emulation((), (possible,) if possible else (), (surface.band,), (check,), tuple(notes))
+    if settings.output is None:
+        notes += _misfit(evidence, points.rows[int(np.nanargmin(cost))])
+    design = replace(surface.band, gp=planning(surface.band.gp))
+    own = Emulation((), (possible,) if possible else (), (design,), (check,), tuple(notes))
     return Fit(judge, own + emulation, closest_runs(evidence, points, passing), outputs)
 
 
@@ -107,6 +113,16 @@ class Undecided(Worst):
 
     def log_probability(self, x: Array) -> Array:
         return np.full(len(x), np.log(1e-3))
+
+
+def _misfit(evidence: Evidence, rows: Array) -> list[str]:
+    """A cut relative to the best never leaves nothing, even if the best is no good."""
+    targets, y = evidence.targets, evidence.y[rows]
+    _, mean, variance = Points.of(evidence.x[rows]).table(y)[:, 0]
+    misses = implausibility(mean, variance, targets.centre, targets.below, targets.above)
+    names = [evidence.names[c] for c in np.flatnonzero(misses > targets.cutoff)]
+    note = f"Even the best design point misses by over {targets.cutoff:.3g} sds: {listing(names)}."
+    return [note] if names else []
 
 
 def _left_out(evidence: Evidence, points: Points, cost: Array, name: str) -> tuple[str, ...]:

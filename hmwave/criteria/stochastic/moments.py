@@ -9,10 +9,11 @@ from hmwave.arrays import Array
 from hmwave.criteria.band import Band
 from hmwave.criteria.base import Check
 from hmwave.criteria.evidence import Evidence
+from hmwave.criteria.settings import SURFACES
 from hmwave.criteria.stochastic.parts import Ensemble, Noisy
 from hmwave.criteria.stochastic.replicates import Points, typical_variance
 from hmwave.criteria.stochastic.scales import choose_scale, resolution
-from hmwave.emulators.noisy import held_out, mean_of, preferred, regress, regress_variance
+from hmwave.emulators.noisy import held_out, mean_of, planning, preferred, regress, regress_variance
 from hmwave.emulators.warps import Warp
 from hmwave.parallel import spread
 from hmwave.targets import implausibility
@@ -42,7 +43,8 @@ class Sample:
         limits = targets.centre[columns], targets.below[columns], targets.above[columns]
         misses = implausibility(mean, typical_variance(variance), *limits)
         badness = np.log1p(np.nan_to_num(misses, nan=1e9, posinf=1e9) ** 2).sum(axis=1)
-        search = int(np.clip(np.sqrt(SEARCH_WORK / len(columns)), 100, 400))
+        work = SEARCH_WORK / (6 if evidence.criterion.kind in SURFACES else 1)  # if only to predict
+        search = int(np.clip(np.sqrt(work / len(columns)), 100, 400))
         # Points come sorted by their first input, which must not decide between equals.
         badness += 1e-9 * np.random.default_rng(0).random(len(points))
         return cls(evidence, points, y, badness, search)
@@ -76,7 +78,7 @@ def fit_column(sample: Sample, column: int) -> Column:
     variance = np.maximum(variance, floor)
 
     rows = sample.ranked(count > 1, MOST_VARIANCES)
-    scatter = regress_variance(
+    scatter, doubt = regress_variance(
         points.x[rows], variance[rows], count[rows], prior, kernel, sample.search // 2
     )
     noise = scatter(points.x)
@@ -95,7 +97,7 @@ def fit_column(sample: Sample, column: int) -> Column:
     held[:, rows] = means, (mean[rows] - means) / np.sqrt(own + known[rows]), own
     band = Band.of(gp.scaled(factor), warp, evidence.targets, column)
 
-    output = Noisy(band, scatter, of_mean)
+    output = Noisy(band, scatter, doubt, of_mean)
     return Column(output, _design_band(sample, output, count, noise), held, noise)
 
 
@@ -105,18 +107,17 @@ def _design_band(sample: Sample, output: Noisy, count: Array, noise: Array) -> B
     Near that edge, the error in a point's variance matters more than the error in its mean.
     """
     band, evidence, rows = output.band, sample.evidence, sample.ranked(count > 0, MOST_VARIANCES)
-    if not band.matched:
+    if not band.matched or evidence.criterion.kind in SURFACES:
         return None
     if output.of_mean:
-        return replace(band, gp=replace(band.gp, nugget=float(np.median(band.gp.noise))))
+        return replace(band, gp=planning(band.gp))
     x, total = sample.points.x[rows], noise[rows] + min(band.below, band.above) ** 2
     z, share = (mean_of(band.gp, x) - band.centre) / np.sqrt(total), noise[rows] / total
     known = (share + (z * share) ** 2 / 2) / count[rows] / (band.cutoff**2 + z**2)
     z = np.arcsinh(z / band.cutoff)
     gp = regress(x, z, known, evidence.prior, evidence.emulator.kernel, sample.search // 2)
-    gp = replace(gp, nugget=float(np.median(gp.noise)))  # what a new point's would be
     below, above = np.where(np.isinf([band.below, band.above]), np.inf, np.arcsinh(1) / band.cutoff)
-    return Band(gp, Warp(), band.column, 0.0, float(below), float(above), band.cutoff)
+    return Band(planning(gp), Warp(), band.column, 0.0, float(below), float(above), band.cutoff)
 
 
 def can_fit(points: Points, values: Array) -> bool:
