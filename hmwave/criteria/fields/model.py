@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from hmwave.arrays import Array
+from hmwave.criteria.calibration import nearness
 from hmwave.criteria.fields.groups import Sample, thinned
 from hmwave.emulators.multivariate import Multivariate, Stretch
 from hmwave.prediction import Prediction
 
 CHUNK = 10_000  # cells validated at a time
+FLOOR = 45.0
 COVERED = 0.95  # of the runs, whose worst error must be within the cutoff
 COMPARED = 400  # cells on which emulators are compared
 
@@ -22,9 +24,12 @@ class Model:
     stretch: Stretch
     index: Array  # each cell's place in the emulator; -1 if it has none
     factor: Array  # on each cell's variance
+    floor: Array  # added to it, for features that so few runs may have missed
 
     def _inflated(self, own: Prediction, cells: Array) -> Prediction:
-        return Prediction(own.mean, own.variance * self.factor[cells], own.noise)
+        variance = own.variance * self.factor[cells]
+        variance += self.floor[cells]
+        return Prediction(own.mean, variance, own.noise)
 
     def predict(self, x: Array, cells: Array) -> Prediction:
         return self._inflated(self.emulator.predict(x, self.index[cells]), cells)
@@ -56,8 +61,11 @@ def validated(
     """Each cell's variance is raised to cover its errors, and then all together by at least
     `margin`, until the worst cell of nearly every run passes: errors have heavy tails."""
     index, ones = np.where(covered, np.cumsum(covered) - 1, -1), np.ones(len(covered))
-    raw = Candidate(name, Model(emulator, stretch, index, ones), sample, 0.0)
-    factor, needed = ones.copy(), np.zeros(len(sample.rows))
+    raw = Candidate(name, Model(emulator, stretch, index, ones, 0 * ones), sample, 0.0)
+    factor, floor, needed = ones.copy(), 0 * ones, np.zeros(len(sample.rows))
+    count, inputs = emulator.gps[0].x.shape
+    scarcity = FLOOR * min((inputs + 3) / count, 0.4) ** 2
+    near = nearness(np.arange(len(sample.rows)), 2.5 * sample.x.shape[1])
     known, cutoff = np.flatnonzero(sample.known), sample.evidence.targets.cutoff
     judged = sample.matched & sample.known
     allowance = np.where(judged, sample.sd * stretch.slope(sample.centre), np.inf) ** 2
@@ -66,14 +74,16 @@ def validated(
         squares, variance = (values - held.mean) ** 2, held.variance + 1e-300
         squares[squares <= (1e-12 * values) ** 2] = 0
         factor[cells] = np.clip(np.nanmean(squares / variance, axis=0), 1, 1e12)
+        floor[cells] = scarcity * (near @ np.nan_to_num(squares))
         # A quarter of the target's variance is taken to be spare.
-        excess = np.fmax(squares / max(cutoff, 3) ** 2 - allowance[cells] / 4, 0)
+        excess = np.fmax(squares / max(cutoff, 3) ** 2 - allowance[cells] / 4 - floor[cells], 0)
         needed = np.maximum(needed, (excess / (variance * factor[cells])).max(axis=1))
     factor[~sample.known] = np.quantile(factor[known], 0.9)
     factor *= np.clip(np.quantile(needed, COVERED), margin, 1e12)
     cells = thinned(np.flatnonzero(judged if judged.any() else sample.known), COMPARED)
-    width = _width(sample, stretch, cells, raw.held_out(cells)[1].variance * factor[cells])
-    return Candidate(name, Model(emulator, stretch, index, factor), sample, width)
+    model = Model(emulator, stretch, index, factor, floor)
+    width = _width(sample, stretch, cells, model.leave_one_out(cells).variance)
+    return Candidate(name, model, sample, width)
 
 
 def _width(sample: Sample, stretch: Stretch, cells: Array, variance: Array) -> float:
