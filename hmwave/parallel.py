@@ -23,6 +23,9 @@ _state = threading.local()
 def single_threaded_blas() -> AbstractContextManager[Any]:
     import scipy.linalg  # noqa: F401  # SciPy's own BLAS can only be limited once it is loaded
 
+    # Freeing one large block stops glibc from handing work arrays back to the kernel, only to
+    # fault them in again: a third of a fit's time.
+    bytes(30_000_000)
     return threadpool_limits(1, "blas")
 
 

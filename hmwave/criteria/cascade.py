@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from hmwave.arrays import Array
 from hmwave.criteria.band import LIMIT_SHARPNESS, Band, Doubt, log_between
@@ -20,7 +19,6 @@ from hmwave.prediction import Prediction
 CHUNK = 1000  # points at a time, each with a covariance matrix
 FARTHEST = 3.0  # standard deviations that conditioning may move an output
 AGREEMENT = 2.0  # in the wide emulator's standard deviations
-VETO = 2.0
 
 # From an output's mean and sd: the shift of its mean in sds, and the share of its variance removed.
 Update = Callable[[Band, Array, Array], tuple[Array, Array]]
@@ -76,6 +74,7 @@ class Cascade:
 
     links: tuple[Link, ...]
     joint: bool  # whether a match must meet every target
+    gate: Band | None = None  # whether a point is near the targets, as the close GPs assume
 
     @property
     def columns(self) -> Array:
@@ -136,14 +135,10 @@ class Cascade:
         return np.column_stack(scores)
 
     def log_chances(self, x: Array) -> Array:
-        """Each given that the earlier ones are met, less what the wide emulator has against it."""
-        logs, floor = [], np.full(len(x), VETO)
-        for link, mean, variance in self._moments(x, self._matching):
-            logs.append(link.band.log_chance(mean, variance))
-            if link.close:
-                wide, spread = (column[:, 0] for column in link.wide.gp.predict(x))
-                gap = np.maximum(link.wide.low - wide, wide - link.wide.high) / np.sqrt(spread + LIMIT_SHARPNESS)
-                logs[-1] = np.minimum(logs[-1], special.log_ndtr(-gap) + VETO)
+        """Each given that the earlier ones are met."""
+        logs = [link.band.log_chance(*normal) for link, *normal in self._moments(x, self._matching)]
+        if self.gate:
+            logs[0] += self.gate.log_chances(x)[:, 0]
         return np.column_stack(logs)
 
     def log_likelihood(self, x: Array) -> Array:

@@ -15,12 +15,14 @@ from hmwave.criteria.wild import tamed
 from hmwave.emulators.fitting import Fitted, emulate
 from hmwave.emulators.linalg import farthest, standardised
 from hmwave.emulators.warps import Warp
+from hmwave.targets import worst
 
 WIDE_RUNS, CLOSE_RUNS = 250, 500  # the most that each layer holds, or else ...
 WIDE_PER_INPUT, CLOSE_PER_INPUT = 8, 14
 MOST_PARENTS = 4
 ACCURATE = 0.03  # an error, in the target's sds, that needs no second emulator
 WORTHWHILE = 0.8  # the close error over the wide one
+GATE, GATE_SHARE = 4.0, 0.15
 NEAR_RUNS = 1.0  # for each input, that halve the doubt
 DOUBTED_VARIANCE, DOUBTED_FLOOR = 3.0, 0.5
 
@@ -48,8 +50,12 @@ class Trainer:
 
     @cached_property
     def misfit(self) -> Array:
-        """By the values that a run has."""
-        return np.nan_to_num(self.evidence.targets.misses(self.evidence.y)).max(axis=1)
+        """By the values that a run has. A hard limit is softened, so that misses differ."""
+        y, targets = self.evidence.y, self.evidence.targets
+        soft = np.nan_to_num(np.fmax.reduce(y) - np.fmin.reduce(y)) / 100
+        below, above = (np.where(sd > 0, sd, soft) for sd in (targets.below, targets.above))
+        misses = np.nan_to_num(replace(targets, below=below, above=above).misses(y))
+        return np.minimum(worst(misses, targets.rank), 1e100)
 
     @cached_property
     def nearest(self) -> Array:
@@ -90,6 +96,17 @@ class Trainer:
             warp=evidence.emulator.transform == "auto",
         )  # fmt: skip
         return self._layer(column, rows, fitted, fitted.warp, self.surprise[column], 0.0)
+
+    def gate(self) -> Band:
+        """An emulator of whether a point is near enough to the targets for the close ones."""
+        evidence, cutoff = self.evidence, self.evidence.targets.cutoff
+        rows = self.spaced[: self._most(WIDE_RUNS, WIDE_PER_INPUT)]
+        logs = np.log(self.misfit + cutoff)
+        fitted = emulate(evidence.x[rows], logs[rows], evidence.prior, evidence.emulator.kernel)
+        rank = np.argsort(np.argsort(logs[rows], kind="stable"))
+        limit = max(np.log(GATE * cutoff), np.quantile(logs[self.nearest], GATE_SHARE))
+        gp = calibrated(fitted, rank, self.inputs, 1.0, 0.0).gp
+        return Band(gp, Warp(), 0, float(limit), np.inf, 0.0, 1.0)
 
     def values(self, wide: Layer) -> Array:
         """Each run's value on the wide emulator's scale; NaN if it has none to be believed."""

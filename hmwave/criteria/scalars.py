@@ -96,7 +96,8 @@ def _cascade(trainer: Trainer, wides: Sequence[Layer], deep: bool) -> tuple[Casc
         return trainer.link(wides[index], values[:index])
 
     links, layers = zip(*spread(link, range(len(wides)), len(trainer.nearest) > 120), strict=True)
-    cascade = Cascade(links, trainer.evidence.targets.rank == 1)
+    gate = trainer.gate() if any(link.close for link in links) else None
+    cascade = Cascade(links, trainer.evidence.targets.rank == 1, gate)
     return _keeping_matches(cascade, trainer.evidence), list(layers)
 
 

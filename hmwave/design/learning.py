@@ -19,6 +19,7 @@ MOST_PICKS = 300  # a larger batch is completed by spreading points
 MOST_STEPS = 8  # of tempering
 TEMPER = 0.5
 LIKELY = 0.5
+POWER = 1.0
 RUNS_PER_AUDIT = 15
 MOST_AUDITED = 2000
 
@@ -169,6 +170,6 @@ def mixed(situation: Situation) -> Array:
     if not situation.fit.emulation.bands:
         return maximin(situation)
     audits, likely = audit(situation, situation.count // RUNS_PER_AUDIT), int(LIKELY * POOL)
-    pool = np.vstack([situation.candidates(POOL - likely), likely_points(situation, likely)])
+    pool = np.vstack([situation.candidates(POOL - likely), likely_points(situation, likely, POWER)])
     count = min(situation.count - len(audits), MOST_PICKS)
     return _completed(situation, _greedy(situation, pool, count, TEMPER, True), audits)

@@ -1,7 +1,8 @@
-"""A second, independent estimate of a region's volume, by importance sampling.
+"""A second estimate of a region's volume, by bridge sampling.
 
 Subset simulation finds a region but can misjudge its size, and the weights of its pieces, where a
-narrow funnel leads to it. Draws from a mixture fitted to what was found have no such memory.
+narrow funnel leads to it. Draws from a mixture fitted to what was found have no such memory. Where
+the mixture is thin, the cloud itself fills in.
 """
 
 from dataclasses import replace
@@ -9,61 +10,79 @@ from dataclasses import replace
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.region.mixture import fit_proposal
+from hmwave.region.mixture import Proposal, local_proposal
 from hmwave.region.region import Region
-from hmwave.region.sampling import Cloud, mixed, resampled
+from hmwave.region.sampling import PARTICLES, Cloud, mixed, resampled
 
 DRAWS = 4000
+GUIDES = 1000
 ROUNDS = 3
-ENOUGH = 500  # effective draws
-LEAST = 50
-PRECISE = 0.03  # a relative error that needs no second estimate
-RUNS_WEIGHT = 0.1
+RELATIVES = 10  # points of a cloud that are worth one independent draw
+PRECISE = 0.04  # a relative error that needs no further round
+LEAST_ALLOWED = 0.002  # the share of the cube that constraints must leave
 
 
-def measured(
-    region: Region, cloud: Cloud, matches: Array, size: int, rng: np.random.Generator
-) -> Cloud:
-    """With `size` points. Matching runs show the way to pieces that the cloud may have missed."""
-    space = region.space
-    known = space.to_unit(matches[region.contains(matches)]) if len(matches) else cloud.unit[:0]
+def proposed(region: Region, guides: Array, rng: np.random.Generator) -> tuple[Proposal, Array, float]:
+    """A mixture about `guides`, its draws that are in the region, and a factor that turns its
+    density into the draws expected in each unit of prior mass."""
+    space, allowed = region.space, 1.0
+    if space.constraints:
+        allowed = float(space.obeys(space.from_unit(rng.random((25 * DRAWS, space.size)))).mean())
+    proposal = local_proposal(np.unique(guides, axis=0), rng)
+    unit = proposal.propose(np.full((DRAWS, space.size), 0.5), np.ones(DRAWS), rng)
+    unit = unit[((unit > 0) & (unit < 1)).all(axis=1) & (allowed > LEAST_ALLOWED)]
+    return proposal, unit[region.contains(space.from_unit(unit))], DRAWS * allowed
+
+
+def measured(region: Region, cloud: Cloud, runs: Array, rng: np.random.Generator) -> Cloud:
+    """Runs in the region show the way to pieces that the cloud has missed."""
+    known = region.space.to_unit(runs[region.contains(runs)])
     if not (cloud.volume or len(known)):
         return cloud
-    unit = cloud.unit if cloud.volume else _grown(region, known, size, rng)
-    volume, error, weights = cloud.volume, cloud.volume_sd / (cloud.volume or np.nan), np.ones(len(unit))
-    allowed = space.obeys(space.from_unit(rng.random((10 * DRAWS, space.size)))).mean() if space.constraints else 1
-    for _ in range(ROUNDS if not error <= PRECISE and allowed > 0.005 else 0):
-        guides, shares = _with_runs(unit, weights, known, rng)
-        proposal = fit_proposal(guides, shares, rng)
-        trial = proposal.propose(np.full((DRAWS, space.size), 0.5), np.ones(DRAWS), rng)
-        trial = trial[((trial > 0) & (trial < 1)).all(axis=1)]
-        trial = trial[region.contains(space.from_unit(trial))]
-        each = np.exp(-proposal.log_density(trial)) / (DRAWS * allowed)
-        effective = each.sum() ** 2 / (each @ each) if len(each) else 0
-        if effective < (LEAST if volume else 1):
+    unit = cloud.unit if cloud.volume else grown(region, known, rng, 40)
+    volume, error = cloud.volume, cloud.volume_sd / cloud.volume if cloud.volume else np.inf
+    for _ in range(ROUNDS):
+        if error <= PRECISE:
             break
-        unit, weights = trial, each
-        volume, error = float(each.sum()), float(np.sqrt(max(1 / effective - 1 / DRAWS, 0)))
-        if effective >= ENOUGH:
+        guides, judges = np.array_split(unit, 2)
+        proposal, draws, rate = proposed(region, np.vstack([guides, known]), rng)
+        if len(draws) < 2:
             break
-    if not volume:
-        return cloud
-    unit = mixed(region, resampled(unit, weights, size, rng), rng, 3)
-    return replace(cloud, unit=unit, volume=min(volume, 1.0), volume_sd=volume * error)
+        points = np.vstack([draws, judges])
+        weights, own = _bridge(rate * np.exp(np.minimum(proposal.log_density(points), 600)), len(draws))
+        if own > 2 * error:
+            break
+        estimate, trust = float(weights.sum()), 1 / (1 + (own / error) ** 2)
+        if not volume or abs(np.log(estimate / volume)) > 2 * np.hypot(own, error):
+            trust = 1.0  # the earlier estimate has missed something
+        volume, error = min(estimate**trust * (volume or 1) ** (1 - trust), 1), own if trust == 1 else min(own, error)
+        order = rng.permutation(len(points))
+        unit = mixed(region, resampled(points[order], weights[order], PARTICLES, rng), rng, 5)
+    if len(unit) < PARTICLES:
+        unit = mixed(region, resampled(unit, np.ones(len(unit)), PARTICLES, rng), rng, 3)
+    return replace(cloud, unit=unit, volume=volume, volume_sd=volume * error) if volume else cloud
 
 
-def _with_runs(
-    unit: Array, weights: Array, known: Array, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    places = np.sort(rng.integers(len(unit) + 1, size=len(known)))
-    each = RUNS_WEIGHT * weights.sum() / max(len(known), 10)
-    return np.insert(unit, places, known, axis=0), np.insert(weights, places, each)
+def _bridge(expected: Array, draws: int) -> tuple[Array, float]:
+    """The prior mass that each point stands for, and the relative error of their sum.
+
+    The first points are draws, and the rest are uniform on the region.
+    """
+    worth = np.where(np.arange(len(expected)) < draws, 1, 1 / RELATIVES)
+    count, volume = worth[draws:].sum(), np.sum(1 / expected[:draws])
+    for _ in range(50):
+        share = 1 / (1 + count / volume / (expected + 1e-300))
+        parts = share[:draws] / expected[:draws]
+        volume = parts.sum() / (share[draws:].mean() + 1e-9)
+    variance = parts @ parts / parts.sum() ** 2 - 1 / DRAWS
+    variance += (share[draws:].var() + 1e-3) / (count * share[draws:].mean() ** 2 + 1e-18)
+    return worth / (expected + count / volume), float(np.sqrt(max(variance, 1e-6)))
 
 
-def _grown(region: Region, known: Array, size: int, rng: np.random.Generator) -> Array:
+def grown(region: Region, known: Array, rng: np.random.Generator, moves: int) -> Array:
     """A cloud about points of the region, whatever its scale there."""
-    start = np.resize(known, (size, known.shape[1]))
-    trial = start + rng.normal(size=start.shape) * 10 ** rng.uniform(-9, -1, (size, 1))
+    start = rng.permutation(np.resize(known, (GUIDES, known.shape[1])))
+    trial = start + rng.normal(size=start.shape) * 10 ** rng.uniform(-9, -1, (GUIDES, 1))
     inside = ((trial > 0) & (trial < 1)).all(axis=1)
     inside[inside] = region.contains(region.space.from_unit(trial[inside]))
-    return mixed(region, np.where(inside[:, None], trial, start), rng, 40)
+    return mixed(region, np.where(inside[:, None], trial, start), rng, moves)

@@ -6,10 +6,12 @@ import numpy as np
 from scipy import special
 
 from hmwave.arrays import Array
-from hmwave.emulators.linalg import squared_distances, standardised
+from hmwave.emulators.linalg import farthest, squared_distances, standardised
 
 SIZES = (1, 2, 4, 8, 16)  # numbers of components that are tried
 ITERATIONS = 8
+SEEDS, NEIGHBOURS, WIDENING = 24, (2, 5, 12, 30), 5.0  # neighbours for each dimension
+MOST_FLAT = 10  # dimensions, past which most draws about a point would leave the cube
 EDGE = 1e-16
 MOST_POINTS = 4000
 TAILS = 10  # degrees of freedom, plus two for each dimension
@@ -112,6 +114,28 @@ def fit_proposal(unit: Array, weights: Array, rng: np.random.Generator) -> Propo
                 break
     _, normal, points, members = max(trials, key=lambda trial: trial[0])
     return Proposal(_refined(points, weights, members), normal)
+
+
+def local_proposal(unit: Array, rng: np.random.Generator) -> Proposal:
+    """A component for the neighbourhood of each of many points, some of them chosen to lie far
+    apart. Unlike a fitted mixture, it serves a small piece of a set as well as a large one."""
+    count, size = unit.shape
+    normal = size > MOST_FLAT
+    points = _coordinates(unit, normal)[0]
+    scaled = points / standardised(points)[1]
+    seeds = np.append(farthest(scaled, scaled[:1], SEEDS), rng.integers(count, size=SEEDS))
+    distances = squared_distances(scaled[seeds], scaled)
+    centres, roots = np.empty((len(seeds), size)), np.empty((len(seeds), size, size))
+    for index, own in enumerate(distances):
+        # Each neighbourhood's shape measures distance for the next, so it grows along its piece.
+        for neighbours in NEIGHBOURS[: 2 + index % (len(NEIGHBOURS) - 1)]:
+            group = points[np.argsort(own)[: neighbours * (size + 2)]]
+            scale = np.atleast_2d(np.cov(group.T, bias=True)) * (1 + WIDENING / size)
+            centres[index] = group.mean(axis=0)
+            roots[index] = np.linalg.cholesky(scale + np.eye(size) * (1e-9 * scale + 1e-22))
+            own = np.square((points - centres[index]) @ np.linalg.inv(roots[index]).T).sum(axis=1)
+    shares = np.full(len(seeds), 1 / len(seeds))
+    return Proposal(Mixture(shares, centres, roots, np.linalg.inv(roots)), normal)
 
 
 def _seeded(points: Array, weights: Array, size: int, rng: np.random.Generator) -> Array:

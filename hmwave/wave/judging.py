@@ -11,13 +11,12 @@ from hmwave.criteria.failures import fit_failures
 from hmwave.criteria.kinds import CRITERIA
 from hmwave.region.region import Region
 from hmwave.region.sampling import Cloud
-from hmwave.region.survey import survey
+from hmwave.region.survey import Survey
 from hmwave.runs import FAILED, OK
 from hmwave.study import Study, Wave
 from hmwave.summary import Summary
 from hmwave.wave.diagnosis import diagnose
 from hmwave.wave.evidence import POINTS, evidence_for
-from hmwave.wave.reach import strained_targets
 from hmwave.wave.simulating import first_failure, nothing_ran
 
 MOST_CUTTERS = 20
@@ -34,14 +33,12 @@ def judge(study: Study, number: int) -> Wave:
     previous = study.region(number - 1) if number > 1 else Region(space, ())
     inherited = () if config.waves.revise else previous.cuts
     known, rng = runs.parameters[fit.matching][-POINTS:], study.rng(number, "region")
-    fit, cloud, failing = survey(space, fit, inherited, known, rng)
+    fit, cloud, failing = Survey(space, inherited, known, rng).of(fit)
 
     values = space.from_unit(cloud.some(POINTS, rng))
     precision, lost = _trust(study, fit, cloud, values)
     own = runs[evidence.fresh]
     failed = own[own.status == FAILED]
-    plausible = cloud.volume + failing
-    diagnosis = diagnose(evidence, fit, space.features(values), cloud.volume, plausible)
     summary = Summary(
         wave=number,
         runs=len(own),
@@ -56,7 +53,7 @@ def judge(study: Study, number: int) -> Wave:
         failing_fraction=failing,
         cutting=_cutting(evidence, fit),
         notes=[*fit.emulation.notes, *([first_failure(failed)] if len(failed) else [])],
-        diagnosis=diagnosis or strained_targets(config, evidence.targets, runs.outputs),
+        diagnosis=diagnose(evidence, fit, space.features(values), cloud.volume, cloud.volume + failing),
     )
     return Wave(summary, fit, cloud)
 
