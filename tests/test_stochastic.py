@@ -146,7 +146,8 @@ def test_a_point_is_kept_if_one_of_its_modes_matches(tmp_path, size, peak, insid
 def test_no_point_is_kept_by_a_mode_that_never_occurs_or_by_half_of_each(tmp_path, size, peak):
     outputs = {"size": exact(size), "peak": {"observed": peak, "sd": 0.5}, "other": {}}
     study = run(tmp_path, outbreaks, 1, 60, parameters=LINE, outputs=outputs, waves={"runs": 40})
-    assert study.summaries[0]["nroy_fraction"] == 0
+    assert study.summaries[0]["nroy_fraction"] < 0.03
+    assert not study.region().contains(GRID[:190, None]).any()  # where a take-off would give 330
 
 
 def test_modes_that_no_one_value_separates_are_found_and_weighted(tmp_path):

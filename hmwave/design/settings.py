@@ -11,7 +11,7 @@ MOST_WAVE_RUNS = 1_000_000
 FirstDesign = Literal["latin_hypercube", "sobol"]
 LaterDesign = Literal[
     "auto", "maximin", "entropy", "expected_entropy", "matches",
-    "resampling", "expected_improvement", "lower_confidence_bound",
+    "peak_and_edge", "resampling", "expected_improvement", "lower_confidence_bound",
 ]  # fmt: skip
 
 
