@@ -84,6 +84,7 @@ def emulate(
 ) -> Fitted:
     """Fit `y`, of shape (n,) or (n, k), on a scale set by `prior` points; see `Training`."""
     origin, width = standardised(prior)
-    origin = np.where(np.ptp(x, axis=0), origin, x[0])  # or a constant input's slope seems known
+    # The runs say nothing of other values of a constant input, so those are put far from them.
+    origin, width = np.where(np.ptp(x, axis=0) > 0, (origin, width), (x[0], width / 10))
     training = Training(x, y.reshape(len(x), -1), origin, width, kernel)
     return fit_gp(replace(training, **form))  # type: ignore[arg-type]

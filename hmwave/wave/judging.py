@@ -17,6 +17,7 @@ from hmwave.study import Study, Wave
 from hmwave.summary import Summary
 from hmwave.wave.diagnosis import diagnose
 from hmwave.wave.evidence import POINTS, evidence_for
+from hmwave.wave.reach import strained_targets
 from hmwave.wave.simulating import first_failure, nothing_ran
 
 MOST_CUTTERS = 20
@@ -39,6 +40,8 @@ def judge(study: Study, number: int) -> Wave:
     precision, lost = _trust(study, fit, cloud, values)
     own = runs[evidence.fresh]
     failed = own[own.status == FAILED]
+    plausible = cloud.volume + failing
+    diagnosis = diagnose(evidence, fit, space.features(values), cloud.volume, plausible)
     summary = Summary(
         wave=number,
         runs=len(own),
@@ -53,7 +56,7 @@ def judge(study: Study, number: int) -> Wave:
         failing_fraction=failing,
         cutting=_cutting(evidence, fit),
         notes=[*fit.emulation.notes, *([first_failure(failed)] if len(failed) else [])],
-        diagnosis=diagnose(evidence, fit, space.features(values), cloud.volume, cloud.volume + failing),
+        diagnosis=diagnosis or strained_targets(config, evidence.targets, runs.outputs),
     )
     return Wave(summary, fit, cloud)
 

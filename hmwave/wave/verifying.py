@@ -87,8 +87,8 @@ def _config_now(study: Study) -> Config:
     own = {name: getattr(study.config, name) for name in Config.model_fields}
     free = {name: study.config.parameters[name] for name in study.config.space.names}
     parameters = free | {name: now.parameters[name] for name in now.space.fixed}
-    edits = {"simulator": now.simulator, "execution": execution, "parameters": parameters}
-    return Config.model_construct(**own | edits)
+    own |= {"simulator": now.simulator, "execution": execution, "parameters": parameters}
+    return Config.model_construct(None, **own)
 
 
 def compare(study: Study, other: Study, tolerance: float, region_tolerance: float) -> None:
@@ -169,5 +169,5 @@ def _same_wave(study: Study, other: Study, number: int, name: str, tolerance: fl
                 f"wave {number}: {moved:.1%} of the region differs from {name} "
                 f"(tolerance {tolerance:.1%})"
             )
-    if not np.array_equal(*(wave.fit.matching for wave in waves)):
+    if not np.array_equal(waves[0].fit.matching, waves[1].fit.matching):
         raise HmwaveError(f"wave {number}: other runs match than in {name}")
