@@ -282,6 +282,9 @@ def test_tasks_that_read_outputs_the_old_way_hold_an_update_back(hmwave, queued)
     hmwave("update", RUN)
     edit(outputs={"y": Y | {"read": "-y"}, "z": Z})
     assert "hmwave cancel" in hmwave("update", RUN, status=75).stderr
+    Path("down").touch()
+    assert "unknown" in hmwave("update", RUN, status=75).stderr
+    Path("down").unlink()
     run_queued(Path())
     hmwave("update", RUN)
     assert len(column("y")) == 15 and all(column("y") < 0)

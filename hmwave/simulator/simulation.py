@@ -1,7 +1,7 @@
 """The one door to the simulator: requests go in, and durable results come out."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from hmwave.simulator.ledger import Contents, Ledger
 from hmwave.simulator.local import new_runner, run_here, usable_cores
 from hmwave.simulator.messages import Request, Result
 from hmwave.simulator.processes import Children
-from hmwave.simulator.queues import open_queue
+from hmwave.simulator.queues import Refused, open_queue
 from hmwave.simulator.readers import Reading
 from hmwave.simulator.settings import ExecutionSettings, SimulatorSettings
 from hmwave.simulator.task import Orders
@@ -118,10 +118,16 @@ class Simulation:
     def busy(self) -> int:
         """How many tasks with runs to make are queued or running."""
         with self._on_disk():
-            ledger, alive = Ledger(self._folder), {}
-            if used := ledger.contents.execution:
-                with suppress(HmwaveError):  # the study has moved to a machine without it
-                    alive = self._cluster(ledger, used).alive()
+            ledger = Ledger(self._folder)
+            used, unstored = ledger.contents.execution, ledger.contents.first_submitted
+            if not (used and unstored):
+                return 0
+            try:
+                alive = self._cluster(ledger, used).alive()
+            except Refused as refusal:
+                raise TryLater(f"the state of the queue is unknown: {refusal}") from None
+            except HmwaveError:  # the study has moved to a machine without this scheduler
+                return 0
             return sum(task in alive and bool(entry.stamps) for task, entry in ledger.entries())
 
     def fingerprint(self, stored: Mapping[str, str] | None = None) -> dict[str, str]:
