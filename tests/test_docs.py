@@ -117,7 +117,8 @@ def test_the_schema_marks_a_mistake(mistake):
 
 
 def test_every_config_key_and_named_value_is_documented():
-    code = re.findall(r"`([^`]+)`", "".join(FENCE.sub(r"`\3`", text) for text in PAGES.values()))
+    code = [text for page in PAGES for text in blocks(page, "yaml")]
+    code += re.findall(r"`([^`\n]+)`", FENCE.sub("", "".join(PAGES.values())))
     documented = set(re.findall(r"\w+", " ".join(code)))
     sections = [SCHEMA, *SCHEMA["$defs"].values()]
     keys = {key for section in sections for key in section.get("properties", ())}
@@ -126,7 +127,7 @@ def test_every_config_key_and_named_value_is_documented():
         for found in re.findall(r'"enum": (\[.*?\])', json.dumps(SCHEMA))
         for v in json.loads(found)
     }
-    assert (keys | values) - documented == set()
+    assert not (absent := (keys | values) - documented), " ".join(sorted(absent))
 
 
 @pytest.mark.parametrize("name", cli.commands)
