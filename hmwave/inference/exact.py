@@ -20,7 +20,7 @@ from hmwave.inference.convergence import (
 )
 from hmwave.inference.model import Model
 from hmwave.inference.posterior import FEWEST_DRAWS, change, run_chains, summarised
-from hmwave.inference.simulated import Simulated, require_likelihood
+from hmwave.inference.simulated import LIKELIHOODS, Simulated, require_likelihood
 from hmwave.inference.stored import Posterior
 from hmwave.inference.walking import Walk, Walkers
 from hmwave.region.mixture import Proposal
@@ -72,6 +72,8 @@ def correct(
         notes.append(
             f"{len(source.failures)} runs failed, and count as misses: {source.failures[0]}"
         )
+    if study.config.criterion.kind not in LIKELIHOODS and (model.usual.noise > 0).any():
+        notes.append("The correction takes the simulator's own variation to be normal.")
     converged = bool(
         ess.min() >= min(FEWEST_EFFECTIVE, points / 2) and not (rhats > MOST_RHAT).any()
     )

@@ -60,13 +60,13 @@ class Model:
         return self.fit.predict(self.space.features(values))
 
     @cached_property
-    def _usual(self) -> Prediction:
+    def usual(self) -> Prediction:
         return self.fit.predict(self.typical[: max(MOST_VALUES // self.fit.outputs, 20)])
 
     @cached_property
     def discrepancy_sd(self) -> Array:
         """For each column. Where nothing is observed, a percentage is of the usual prediction."""
-        usual, sizes = np.nan_to_num(np.median(self._usual.mean, axis=0)), []
+        usual, sizes = np.nan_to_num(np.median(self.usual.mean, axis=0)), []
         reference = np.where(self.targets.matched, self.targets.centre, usual)
         for output, span in zip(
             self.config.outputs.values(), self.config.spans.values(), strict=True
@@ -92,7 +92,7 @@ class Model:
         assert isinstance(output, FieldOutput)
         if not (output.discrepancy and output.discrepancy.learn):
             return Declared(field, self.discrepancy_sd[field.columns]) if field.correlated else None
-        residual, extra = residuals(field, self._usual)
+        residual, extra = residuals(field, self.usual)
         if not np.isfinite(residual).all():
             raise InputError(
                 f"outputs.{field.name}: its discrepancy cannot be learned, as some observed "
@@ -178,7 +178,7 @@ class Model:
 
     def unemulated(self) -> str:
         """The targets that have no emulator, in words."""
-        lacking = self.targets.matched & np.isnan(self._usual.mean).all(axis=0)
+        lacking = self.targets.matched & np.isnan(self.usual.mean).all(axis=0)
         return listing(np.array(self.config.columns)[lacking])
 
 

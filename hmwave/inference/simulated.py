@@ -99,7 +99,6 @@ def _printed(source: Simulated, unit: Array, runs: Runs, points: Points) -> Arra
 LIKELIHOODS: dict[str, Callable[[Simulated, Array, Runs, Points], Array]] = {
     "synthetic_likelihood": _estimated,
     "abc_likelihood": _estimated,
-    "emulated_likelihood": _estimated,
     "likelihood": _printed,
 }
 
@@ -112,6 +111,3 @@ def require_likelihood(study: Study, method: str) -> None:
         raise InputError(f"--method {method} needs a likelihood, and a distance is none")
     if criterion.kind == "abc_likelihood" and method != "importance":
         raise InputError("an ABC kernel is sized for each batch of runs; use --method importance")
-    fewest = int(config.targets(study.finished()).matched.sum()) + 10
-    if criterion.kind == "emulated_likelihood" and config.replicates < fewest:
-        raise InputError(f"--method {method} needs simulator.replicates of at least {fewest} here")
