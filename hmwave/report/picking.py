@@ -10,7 +10,6 @@ from hmwave.study import Study
 
 MOST_CHOSEN = 24
 MOST_RANKED, MOST_CANDIDATES = 40, 3000
-LIKENESS = 0.7  # of an output's weight is lost if it only repeats one that is already drawn
 
 
 def chosen(study: Study, wanted: Sequence[str]) -> tuple[list[int], list[int]]:
@@ -35,19 +34,24 @@ def parameters(inside: Array, prior: Array) -> list[int]:
     return np.argsort((1 - alone) * (1 - shared.max(axis=1)), kind="stable").tolist()
 
 
-def outputs(values: Array, weight: Array, needed: Array) -> list[int]:
-    """By weight, and by how unlike the ones before they are. Constants only if they are `needed`."""
+def outputs(values: Array, weight: Array, tier: Array) -> list[int]:
+    """Highest tier first; within it by weight, of about 1, times the distance from those before.
+
+    A constant makes a dull figure, so it counts only above tier 1, or if nothing varies.
+    """
     varying = np.fmax.reduce(values) > np.fmin.reduce(values)
-    usable = np.flatnonzero(varying | needed if varying.any() else np.isfinite(values).any(axis=0))
-    usable = usable[np.argsort(-weight[usable], kind="stable")]
+    usable = np.flatnonzero(
+        varying | (tier > 1) if varying.any() else np.isfinite(values).any(axis=0)
+    )
+    usable = usable[np.lexsort((-weight[usable], -tier[usable]))]
     candidates = usable[:MOST_CANDIDATES]
     own = values[:, candidates] / np.fmax.reduce(np.abs(values[:, candidates]))
     own = np.nan_to_num(own - np.nanmean(own, axis=0))
     own /= np.linalg.norm(own, axis=0) + 1e-300
     left, ranked = weight[candidates], []
     for _ in range(min(MOST_RANKED, len(candidates))):
-        best = int(left.argmax())
+        best = int(np.argmax(left + 10 * tier[candidates]))
         ranked.append(int(candidates[best]))
-        left = np.minimum(left, weight[candidates] * (1 - LIKENESS * (own[:, best] @ own) ** 2))
-        left[best] = -1
+        left = np.minimum(left, weight[candidates] * np.sqrt(1.0001 - (own[:, best] @ own) ** 2))
+        left[best] = -np.inf
     return list(dict.fromkeys([*ranked, *usable.tolist()]))

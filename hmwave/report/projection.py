@@ -86,7 +86,9 @@ def _proposals(seen: Projection, space: Space, count: int, rng: np.random.Genera
         for index, (column, edges) in enumerate(zip(seen.columns, seen.edges, strict=True)):
             own = np.flatnonzero(axes[:, side] == index)
             low, high = edges[cells[0, own, side]], edges[cells[0, own, side] + 1]
-            inset = (high - low) * rng.uniform(0.01, 0.3, len(own))
+            inset = (high - low) * (
+                1e-3 + 0.3 * rng.random(len(own)) ** 4
+            )  # minima are often at an edge
             moved = np.clip(values[own, column], low + inset, high - inset)
             whole = space.priors[space.names[column]].whole
             values[own, column] = np.rint(moved) if whole else moved

@@ -120,7 +120,9 @@ class Ruler:
 
     def _round_values(self, most: int) -> Array:
         if self.knee:
-            sizes = np.append(self.knee, 10.0 ** np.arange(np.ceil(np.log10(2.5 * self.knee)), 9))
+            steps = (1, 3) if self.high < 200 and most > 4 else (1,)
+            sizes = np.outer(10.0 ** np.arange(9), steps).ravel()
+            sizes = np.append(self.knee, sizes[sizes > 2 * self.knee])
             return self._inside(np.concatenate([-sizes[::-1], [0], sizes]))
         if self.log and self.high > 4 * self.low:
             powers = np.arange(np.floor(np.log10(self.low)), np.log10(self.high) + 1)

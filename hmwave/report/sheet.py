@@ -105,7 +105,10 @@ def lattice(
     dense: bool = False,
 ) -> tuple[Sheet, dict[tuple[int, int], Tile]]:
     """Square panels by (row, column) that share rulers; a `corner` is the lower triangle."""
-    step = min((WIDTH - 0.95) / len(across), 3.2 if len(across) * len(down) == 1 else 2.0)
+    step = min(
+        (WIDTH - 0.95) / len(across),
+        3.2 if len(across) * len(down) == 1 else 2.0 if len(down) <= 2 else 1.6,
+    )
     gap = 0.035 + 0.045 * step
     left = (WIDTH - step * len(across)) / 2 + 0.35
     sheet, tiles = Sheet(step * len(down) + (0.6 if step < 1.1 else 0.34) + below, key, dense), {}

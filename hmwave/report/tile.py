@@ -57,10 +57,8 @@ class Tile:
 
     def lines(self, x: ArrayLike, y: ArrayLike, colour: str, **style: Any) -> None:
         """One line, or one for each row."""
-        ended = (
-            np.pad(np.atleast_2d(a), ((0, 0), (0, 1)), constant_values=np.nan)
-            for a in self._place(x, y, slack=20)
-        )
+        rows = np.array(np.atleast_2d(*self._place(x, y, slack=20)))
+        ended = np.concatenate([rows, np.full((*rows.shape[:2], 1), np.nan)], axis=2)
         line = self._draw(*ended, color=colour, **style)
         box = Bbox.from_bounds(
             self.left - 0.01, self.top - 0.01, self.width + 0.02, self.height + 0.02
@@ -133,7 +131,7 @@ class Tile:
             path += [(np.nan, np.nan), (x0, at), (x0 - TICK, at)]
         self._draw(*np.array(path).T, color=SOFT, lw=0.4 if boxed else 0.6, zorder=3)
         if title:
-            fitting = label(title, int((self.width + 0.3) / (LETTER * 8.2)))
+            fitting = label(title, int((self.width + 0.15) / (LETTER * 8.6)))
             write(self.axes, x0, y1 - 0.1, fitting, ha="left", weight="bold", size=8)
         return self
 
@@ -161,7 +159,7 @@ class Tile:
         style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slant else {}
         for at, text in ticks:
             write(self.axes, self.left + at * self.width, y, text, color=SOFT, **style)
-        middle, length = self.left + self.width / 2, self.width + (0.06 if shared else 0.55)
+        middle, length = self.left + self.width / 2, self.width + (0.06 if shared else 0.25)
         self._name(middle, y + (0.43 if slant else 0.16), self.x, length)
         return [self.left + at * self.width for at, _ in ticks]
 

@@ -144,7 +144,7 @@ class View:
         number = number or self.number
         if number not in self._samples:
             cloud = self.study.wave(number).cloud
-            step = max(len(cloud.outside) // self.afford(3000), 1)
+            step = max(len(cloud.outside) // self.afford(2000), 1)
             inside = cloud.some(self.afford(1000), self.rng("sample"))
             left = cloud.volume or max(1 - cloud.outside_mass.sum(), 0)
             mass = np.append(
@@ -200,7 +200,7 @@ class View:
         columns, sample = self.parameters(LATTICE), self.sample()
         projection = Projection.blank(columns, [self.windows[c] for c in columns], self.space.size)
         projection.add(sample.values, sample.implausibility)
-        budget = self.afford(min(4000 * len(columns), 36_000))
+        budget = self.afford(min(4000 * len(columns), 20_000))
         explore(projection, self.space, self.implausibility, budget, self.rng("projection"))
         return projection
 
@@ -216,7 +216,7 @@ class View:
     @cached_property
     def prior_misses(self) -> Array:
         """Which outputs are implausible at the first points of `prior`."""
-        return self.scores(self.prior[: self.afford(4000, every_output=True)]) > self.targets.cutoff
+        return self.scores(self.prior[: self.afford(3000, every_output=True)]) > self.targets.cutoff
 
     @cached_property
     def ruled_out(self) -> Array:
@@ -241,10 +241,11 @@ class View:
 
     @cached_property
     def _ranked_outputs(self) -> list[int]:
-        weight = self.ruled_out + 0.2 * self.targets.matched + 1e-3
+        weight, tier = self.ruled_out + 0.2, self.targets.matched + 1 * (self.ruled_out == 1)
         if self.empty:
-            weight = weight + 100 * np.minimum(self.centre_scores, 1e6)
-        return picking.outputs(self.runs.outputs[self.shown], weight, self.ruled_out == 1)
+            tier = tier + 2 * (self.centre_scores > self.targets.cutoff)
+            weight = np.minimum(self.centre_scores / self.sample().implausibility.min(), 1)
+        return picking.outputs(self.runs.outputs[self.shown], np.nan_to_num(weight), tier)
 
     def outputs(self, most: int) -> list[int]:
         """Those to draw: the user's choice, or else those that rule out most, in order."""

@@ -40,7 +40,7 @@ def _growth(view: View) -> Array:
         return np.full(len(view.names), np.nan)
     sample = view.sample()
     rows = np.flatnonzero(sample.implausibility > view.cutoff)
-    step = -(-len(rows) // view.afford(3000, every_output=True)) or 1
+    step = -(-len(rows) // view.afford(2000, every_output=True)) or 1
     rows = rows[::step]
     misses = view.scores(sample.values[rows]) > view.cutoff
     deciding = misses & (misses.sum(axis=1) == view.targets.rank)[:, None]

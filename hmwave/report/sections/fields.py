@@ -164,17 +164,15 @@ def _series(view: View, field: Field, name: str) -> Plot:
     return Plot(name, f"The output {field.name}", caption, sheet.figure)
 
 
-def maps(field: Field, layers: Sequence[Layer]) -> Sheet:
+def maps(view: View, field: Field, layers: Sequence[Layer]) -> Sheet:
     width, height = (WIDTH - 0.5) / len(layers), 1.6 if len(layers) > 2 else 2.1
     sheet = Sheet(height + 1.25, dense=_located(field))
     for index, (title, values, scale, colours) in enumerate(layers):
         box = (index * width + 0.65, 0.22, width - 0.3, height)
         if _located(field):
             places = field.axes[0].positions.T
-            x, y = (
-                Ruler.over(p, f"Location, {n}")
-                for p, n in zip(places, ("first", "second"), strict=True)
-            )
+            names = view.config.outputs[field.name].coordinates[field.axes[0].name].location
+            x, y = (Ruler.over(*own, log=False) for own in zip(places, names, strict=True))
             tile = sheet.tile(box, x, y)
             tile.points(*places[:, np.isnan(values)], GREY, ms=0.8)
             tile.dots(*places, scale(values), colours)
@@ -199,4 +197,4 @@ def _maps(view: View, field: Field, name: str) -> Plot:
     else:
         layers.append(plain("Its spread", found.std(axis=0), "Standard deviation"))
     caption = "The whole field, as emulated. Places without a value are blank."
-    return Plot(name, f"Maps of {field.name}", caption, maps(field, layers).figure)
+    return Plot(name, f"Maps of {field.name}", caption, maps(view, field, layers).figure)

@@ -148,7 +148,7 @@ def _discrepancy(view: View, found: Discrepancy, index: int) -> Plot:
             fields.signed("Posterior mean", found.mean, ""),
             fields.plain("Posterior sd", found.sd, ""),
         ]
-        sheet = fields.maps(field, panels)
+        sheet = fields.maps(view, field, panels)
     else:
         band = found.mean + np.array([[-2], [2]]) * found.sd
         key = [stroke("Posterior mean", BLUE), swatch("Two sd", SKY)]
@@ -178,7 +178,7 @@ def _forecast_field(view: View, found: Forecast, index: int) -> Plot:
             fields.plain("Median", median, field.name),
             fields.plain(f"Width of the {found.level:.0%} band", band[1] - band[0], ""),
         ]
-        sheet = fields.maps(field, panels)
+        sheet = fields.maps(view, field, panels)
     else:
         key: list[Artist] = [stroke("Median", BLUE), swatch(f"{100 * found.level:g}% band", SKY)]
         key += [dot("Observed", ORANGE, ms=3)] * bool(len(field.seen))

@@ -99,9 +99,8 @@ def which(view: View, columns: Sequence[int]) -> str:
 def which_outputs(view: View, columns: Sequence[int]) -> str:
     if len(columns) == len(view.names) or view.chosen_outputs:
         return ""
-    among = ", from those that rule out most" * (
-        view.by_output and 2 * len(columns) <= len(view.names)
-    )
+    ranked = bool(view.ruled_out.any()) and 2 * len(columns) <= len(view.names)
+    among = ", picked to rule out much and to differ" * ranked
     return f"Shown: {len(columns)} of {len(view.names):,} outputs{among}."
 
 

@@ -93,7 +93,7 @@ def slices(view: View, columns: list[int], importance: Array) -> Plot:
     for row, column in enumerate(columns):
         pair = sorted(np.argsort(-importance[row], kind="stable")[:2].tolist())
         rulers = {index: view.rulers[index] for index in pair}
-        values, shape = _points(view, rulers, view.afford(1600, every_output=True))
+        values, shape = _points(view, rulers, view.afford(800, every_output=True))
         x, allowed = view.space.features(values), view.space.supports(values)
         found, scores = view.fit.predict(x), view.scores(values)[:, column]
         mean, sd = found.mean[:, column], np.sqrt(found.variance[:, column])

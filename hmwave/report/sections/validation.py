@@ -101,8 +101,11 @@ def validation(view: View) -> Section | None:
     alike = [check for check in checks if np.isin(check.names, checks[0].names).any()]
     inner = [check for check in checks if not any(check is other for other in alike)]
     blocks: list[Block] = [_comparison(view, check, i) for i, check in enumerate(alike[:3], 1)]
-    blocks += [_errors(view, alike[:3], "standardised-errors"), _overall(view, checks[0])]
-    blocks += [_errors(view, inner[:3], "standardised-errors-2")] if inner else []
+    blocks += [
+        _errors(view, alike[:3], "standardised-errors", "Standardised errors"),
+        _overall(view, checks[0]),
+    ]
+    blocks += [_errors(view, inner[:3], "further-checks", "Further checks")] if inner else []
     numbers: dict[str, Any] = {check.method: _numbers(check) for check in checks}
     return Section("validation", "Emulator validation", [*blocks, _table(view, checks)], numbers)
 
@@ -147,7 +150,7 @@ def _comparison(view: View, check: Check, index: int) -> Plot:
     return Plot(f"validation-{index}", title, caption, sheet.figure)
 
 
-def _errors(view: View, checks: list[Check], file: str) -> Plot:
+def _errors(view: View, checks: list[Check], file: str, title: str) -> Plot:
     picked = _picked(view, checks[0], ROWS)
     names = checks[0].names[picked].tolist()
     key = [*KEY, swatch("95% should lie here", PALE)]
@@ -171,7 +174,7 @@ def _errors(view: View, checks: list[Check], file: str) -> Plot:
         "cautious emulator, which is safe; a wide one could rule out good parameters. "
         + _some(checks[0], picked)
     )
-    return Plot(file, "Standardised errors", caption, sheet.figure)
+    return Plot(file, title, caption, sheet.figure)
 
 
 def _overall(view: View, check: Check) -> Plot:
@@ -234,7 +237,7 @@ def _classification(
     tile.level(y=cutoff)
     _mark(tile.frame("Implausibility"), true, emulated, wrong)
     return (
-        "Next: each run's implausibility. In the shaded corner are matching runs that the "
+        "Next: each run's implausibility, over the outputs that were checked. In the shaded corner are matching runs that the "
         f"emulators, not having seen them, would have ruled out: {wrong.sum()} of "
         f"{np.sum(true <= cutoff)} here. "
     )
