@@ -1,6 +1,6 @@
 """Stochastic simulators and likelihoods, against known answers. Exits 1 if a target is missed.
 
-    python benchmarks/stochastic.py [cubic ricker peaks coverage epidemic adaptive best_fit]
+    python benchmarks/stochastic.py [cubic ricker peaks coverage epidemic adaptive surfaces best_fit]
 
 hmwave designs and judges every wave as `run-wave` does. The simulators are called in this process,
 which spares the cost of starting them.
@@ -77,7 +77,10 @@ def cubic_overlap(seed, replication="equal"):
 
 def cubic(options):
     overlaps = [cubic_overlap(seed) for seed in range(1, 1 + (options.seeds or 20))]
-    print(f"cubic: overlap from 800 runs: median {np.median(overlaps):.3f}, least {min(overlaps):.3f}")
+    print(
+        f"cubic: overlap from 800 runs: median {np.median(overlaps):.3f}, least {min(overlaps):.3f}; "
+        f"at least 0.9 on {np.sum(np.array(overlaps) >= 0.9)} of {len(overlaps)} seeds"
+    )
     return min(overlaps) >= 0.9
 
 
@@ -249,6 +252,45 @@ def epidemic(options):
     return slowest < 20 and study.region().contains(truth)[0]
 
 
+def surfaces(options):
+    """Printed log-likelihoods in the unit cube: the share of the posterior kept, wave by wave."""
+    t = np.arange(8)
+
+    def decay(x):
+        return np.exp(3 * x[:, :1] - t * x[:, 1:2]) + 3 * x[:, 2:]
+
+    def valley(x):
+        return -(((decay(x) - decay(np.array([[0.5, 0.3, 1 / 3]]))) / 0.15) ** 2).sum(axis=1) / 2
+
+    def banana(x):
+        a, b = x[:, 0] - 0.5, x[:, 1] - 0.2
+        return -((a / 0.12) ** 2 + ((b - 4 * a**2) / 0.02) ** 2) / 2
+
+    def two_modes(x):
+        broad, narrow = ((x - 0.25) / 0.04) ** 2, ((x - [0.8, 0.6]) / 0.025) ** 2
+        return np.logaddexp(-broad.sum(axis=1) / 2, 0.9 - narrow.sum(axis=1) / 2)
+
+    met = True
+    for log_likelihood, size in ((valley, 3), (banana, 2), (two_modes, 2)):
+        rng = np.random.default_rng(0)
+        x = rng.random((1_500_000, size))
+        posterior, kept = rng.choice(x, 500, p=special.softmax(log_likelihood(x))), []
+        config = {
+            "parameters": {f"p{i}": [0, 1] for i in range(size)},
+            "outputs": {"l": {}},
+            "criterion": {"kind": "likelihood", "output": "l", "emulate_outputs": False},
+        }
+        for seed in range(1, 1 + (options.seeds or 8)):
+            study = start(config | {"seed": seed})
+            for _ in range(4):
+                wave(study, lambda x, _, f=log_likelihood: f(x))
+                kept.append(study.region().contains(posterior).mean())
+        least = np.reshape(kept, (-1, 4)).min(axis=0)
+        print(f"{log_likelihood.__name__}: least share kept in waves 1 to 4: {least.round(2)}")
+        met &= least[-1] >= 0.98
+    return met
+
+
 def best_fit(options):
     """Branin's function, whose least value is 0.397887, from four waves of 10 runs."""
 
@@ -276,7 +318,10 @@ def best_fit(options):
     return excess.pop("maximin") > max(excess.values())
 
 
-CASES = {f.__name__: f for f in (cubic, ricker, peaks, coverage, epidemic, adaptive, best_fit)}
+CASES = {
+    case.__name__: case
+    for case in (cubic, ricker, peaks, coverage, epidemic, adaptive, surfaces, best_fit)
+}
 
 
 def main():

@@ -91,7 +91,8 @@ def _fit(
         infinite = np.isnan(cost)[points.index]
         if (infinite & ~evidence.failed).any():
             possible = fit_failures(replace(evidence, failed=infinite))
-    judge = Level(surface.band, outputs, settings.kind != "distance", possible)
+    earlier = np.fmin.reduce(cost[points.total(~evidence.fresh) > 0], initial=np.inf)
+    judge = Level(surface.band, surface.wary(earlier), outputs, settings.kind != "distance", possible)
     passing = usable[judge.cost(points.x[usable]) <= surface.best + depth]
     shown = sign * cost[usable[surface.rows], None], sign * surface.means[:, None]
     check = Check("leave-one-out", np.array([name]), *shown, sign * surface.errors[:, None])

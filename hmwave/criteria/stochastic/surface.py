@@ -1,6 +1,6 @@
 """Emulating one cost (a distance, or minus a log-likelihood), and cutting it near its least."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -25,7 +25,8 @@ BLUR = 0.05  # the sd added to a hopeless point, as a share of its excess
 class Level:
     """A `Judge`: a point passes unless its cost is surely above the band's upper limit."""
 
-    band: Band
+    band: Band  # says which points match
+    wary: Band  # says which are ruled out: the same, or one with a higher limit
     outputs: int
     is_likelihood: bool
     possible: Chancy | None = None  # where the cost is finite, if not everywhere
@@ -35,7 +36,7 @@ class Level:
         return SURE
 
     def ratio(self, x: Array, floor: Array) -> Array:
-        return np.maximum(self.band.scores(x, floor * SURE)[:, 0] / SURE, floor)
+        return np.maximum(self.wary.scores(x, floor * SURE)[:, 0] / SURE, floor)
 
     def passes(self, x: Array, level: float) -> Array:
         return self.ratio(x, np.full(len(x), level)) <= level
@@ -70,6 +71,17 @@ class Surface:
     rows: Array  # of the points that it is fitted to ...
     means: Array  # ... their costs, predicted from the others ...
     errors: Array  # ... and the standardised errors of those
+
+    def wary(self, earlier: float) -> Band:
+        """No deeper a cut than the `earlier` waves' best cost, if it is on a log scale.
+
+        Runs that have just leapt past that have only begun to find the peak. On a log scale it is
+        a funnel, which a GP does not foresee, and it would be sure that there is none.
+        """
+        band = self.band
+        if band.warp.power or not np.isfinite(earlier):
+            return band
+        return replace(band, centre=max(band.centre, float(band.warp(np.array(earlier)))))
 
 
 def fit_surface(
