@@ -8,7 +8,7 @@ from hmwave.criteria.fields.errors import Block, Errors, Source
 from hmwave.criteria.fields.joint import Joint
 from hmwave.criteria.fields.model import Model
 from hmwave.criteria.fields.multivariate import Mahalanobis, fit_multivariate
-from hmwave.criteria.fields.part import Cells, Unjudged
+from hmwave.criteria.fields.part import Cells, Counted, Unjudged
 from hmwave.emulators.components import Components
 from hmwave.emulators.multivariate import Stretch
 from hmwave.emulators.outer import OuterProduct, Side
@@ -20,6 +20,7 @@ KINDS: dict[str, type] = {
     "axis": Axis,
     "cells": Cells,
     "components": Components,
+    "counted": Counted,
     "error_block": Block,
     "error_source": Source,
     "field_errors": Errors,

@@ -11,7 +11,7 @@ from hmwave.emulators.multivariate import Multivariate, Stretch
 from hmwave.prediction import Prediction
 
 CHUNK = 10_000  # cells validated at a time
-FLOOR = 45.0
+FLOOR = 8.0
 COVERED = 0.95  # of the runs, whose worst error must be within the cutoff
 COMPARED = 400  # cells on which emulators are compared
 

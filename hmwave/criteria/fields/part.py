@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from hmwave.arrays import Array
+from hmwave.criteria.base import Part
 from hmwave.criteria.fields.joint import Joint
 from hmwave.criteria.fields.model import Model
 from hmwave.prediction import Prediction
@@ -112,3 +113,26 @@ class Cells:
         if not self.observed.all():
             logs += self.log_chances(x, ~self.observed).sum(axis=1)
         return logs
+
+
+@dataclass(frozen=True)
+class Counted:
+    """A `Part` whose observations are counted already, in a correlated field's likelihood."""
+
+    part: Part
+
+    @property
+    def columns(self) -> Array:
+        return self.part.columns
+
+    def predict(self, x: Array) -> Prediction:
+        return self.part.predict(x)
+
+    def scores(self, x: Array, floor: Array) -> Array:
+        return self.part.scores(x, floor)
+
+    def log_chances(self, x: Array) -> Array:
+        return self.part.log_chances(x)
+
+    def log_likelihood(self, x: Array) -> Array:
+        return np.zeros(len(x))
