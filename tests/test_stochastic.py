@@ -48,7 +48,7 @@ def test_a_variance_is_learned_without_bias_from_pairs_of_runs():
     rng, x = np.random.default_rng(2), GRID[::4, None]
     true = np.exp(3 * x[:, 0])
     pairs = np.full(len(x), 2)
-    variance, _ = regress_variance(x, true * rng.chisquare(1, len(x)), pairs, x, "matern", 150)
+    variance = regress_variance(x, true * rng.chisquare(1, len(x)), pairs, x, "matern", 150)
     assert np.abs(np.log(variance(x) / true)).mean() < 0.2
 
 

@@ -12,6 +12,7 @@ from hmwave.emulators.gp import GP
 LEAST_NUGGET = 1e-10
 MOST_RATIO = 20  # of a sample variance to its prediction, so that one wild run cannot rule
 FULL_SEARCH = 200  # a caller who can afford fewer rows than this gets the log scale alone
+AS_GOOD = 3.0  # a difference in held-out log density that may be luck
 SWEEPS = 12
 _GRID = np.linspace(-7, 7, 281)
 
@@ -68,26 +69,28 @@ def mean_of(gp: GP, x: Array) -> Array:
 
 @dataclass(frozen=True)
 class Variance:
-    """A simulator's variance, from a GP of a power of it; power 0 is the logarithm."""
+    """A simulator's variance: the mean of what GPs of its powers say. Power 0 is the logarithm."""
 
-    gp: GP
-    power: float
-    floor: float = 0.0
+    gps: tuple[GP, ...]
+    powers: Array
+    floor: float
+    doubt: float  # the variance of its own log, where it matters
 
     def __call__(self, x: Array) -> Array:
-        return self.restored(mean_of(self.gp, x))
+        pairs = zip(self.gps, self.powers, strict=True)
+        return np.mean([_restored(mean_of(gp, x), p, self.floor) for gp, p in pairs], axis=0)
 
-    def restored(self, values: Array) -> Array:
-        if not self.power:
-            return np.exp(np.clip(values, -600, 600))
-        return np.maximum(np.maximum(values, 0) ** (1 / self.power), self.floor)
+
+def _restored(values: Array, power: float, floor: float) -> Array:
+    if not power:
+        return np.exp(np.clip(values, -600, 600))
+    return np.maximum(np.maximum(values, 0) ** (1 / power), floor)
 
 
 def regress_variance(
     x: Array, variance: Array, count: Array, prior: Array, kernel: str, search: int
-) -> tuple[Variance, float]:
-    """From sample variances of `count` values each, on the scale that best predicts held-out ones;
-    with the variance of its own log near the first rows.
+) -> Variance:
+    """From sample variances of `count` values each. Put the best rows first.
 
     The log of a normal sample's variance has a known bias and spread. A shift makes the held-out
     variances right on average, which they would not be for heavier tails. The other scales, on
@@ -98,20 +101,22 @@ def regress_variance(
     gp = regress(x, logs, known, prior, kernel, search)
     ratios = np.exp(np.minimum(np.log(variance) - held_out(gp)[0], np.log(MOST_RATIO)))
     shift = np.log(np.average(ratios, weights=np.sqrt(half)))
-    models = [Variance(replace(gp, y=gp.y + shift, level=gp.level + shift), 0.0)]
-    first = models[0](x)
-    doubt = float(np.mean(gp.predict(x[: max(len(x) // 3, 1)])[1]))
-    worthwhile = search >= FULL_SEARCH and 1e-100 < first.min() <= first.max() / 2
-    for power in (0.5, 1.0) if worthwhile else ():
-        values = first**power * (1 + power * (np.minimum(variance / first, MOST_RATIO) - 1))
-        gp = regress(x, values, (power * first**power) ** 2 / half, prior, kernel, search)
-        models.append(Variance(gp, power, float(first.min() / 2)))
+    gps = {0.0: replace(gp, y=gp.y + shift, level=gp.level + shift)}
+    first = _restored(mean_of(gps[0], x), 0, 0)
+    floor = float(first.min() / 2)
+    if search >= FULL_SEARCH and 1e-100 < first.min() <= first.max() / 2:
+        for power in (0.5, 1.0):
+            values = first**power * (1 + power * (np.minimum(variance / first, MOST_RATIO) - 1))
+            gps[power] = regress(x, values, (power * first**power) ** 2 / half, prior, kernel, search)
 
-    def deviance(model: Variance) -> float:
-        predicted = model.restored(held_out(model.gp)[0])
+    def cost(power: float) -> float:
+        predicted = _restored(held_out(gps[power])[0], power, floor)
         return float(half @ (variance / predicted + np.log(predicted)))
 
-    return min(models, key=deviance), min(max(doubt, 1 / half.sum()), 1.0)
+    least = min(map(cost, gps))
+    powers = tuple(power for power in gps if cost(power) <= least + AS_GOOD)
+    doubt = np.clip(gp.predict(x[: max(len(x) // 3, 1)])[1].mean(), 1 / half.sum(), None)
+    return Variance(tuple(gps[power] for power in powers), np.array(powers), floor, float(min(doubt, 1)))
 
 
 def regress_share(x: Array, hits: Array, count: Array, prior: Array, kernel: str, search: int) -> GP:

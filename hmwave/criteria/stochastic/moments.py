@@ -78,7 +78,7 @@ def fit_column(sample: Sample, column: int) -> Column:
     variance = np.maximum(variance, floor)
 
     rows = sample.ranked(count > 1, MOST_VARIANCES)
-    scatter, doubt = regress_variance(
+    scatter = regress_variance(
         points.x[rows], variance[rows], count[rows], prior, kernel, sample.search // 2
     )
     noise = scatter(points.x)
@@ -97,7 +97,7 @@ def fit_column(sample: Sample, column: int) -> Column:
     held[:, rows] = means, (mean[rows] - means) / np.sqrt(own + known[rows]), own
     band = Band.of(gp.scaled(factor), warp, evidence.targets, column)
 
-    output = Noisy(band, scatter, doubt, of_mean)
+    output = Noisy(band, scatter, of_mean)
     return Column(output, _design_band(sample, output, count, noise), held, noise)
 
 

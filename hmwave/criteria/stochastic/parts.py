@@ -23,7 +23,6 @@ class Noisy:
 
     band: Band  # the mean, with the target
     noise: Variance  # of one run
-    doubt: float  # the variance of the log of that
     of_mean: bool  # the target is the mean; it is then the mean that is warped, and not each run
 
     def counted(self, x: Array) -> Array:
@@ -44,7 +43,7 @@ class Noisy:
 
     def score(self, x: Array, floor: Array) -> Array:
         band = self.band
-        noise = self.counted(x) * (1 + self.doubt * (1 + band.cutoff**2) / 4)  # as Student's t would
+        noise = self.counted(x) * (1 + self.noise.doubt * (1 + band.cutoff**2) / 4)  # as Student's t would
         mean, variance = band.gp.predict(x, lambda m, r: band.score(m[:, 0], noise[r]) > floor[r])
         return band.score(mean[:, 0], variance[:, 0] + noise)
 
@@ -52,7 +51,7 @@ class Noisy:
         """That the point would pass if its mean and variance were known."""
         band, (mean, variance), noise = self.band, self.moments(x), np.sqrt(self.counted(x))
         edge = band.cutoff * noise**2 / (np.hypot(min(band.below, band.above), noise) + 1e-300)
-        gap, sd = band.centre - mean, np.sqrt(variance + self.doubt * edge**2 / 4 + LIMIT_SHARPNESS)
+        gap, sd = band.centre - mean, np.sqrt(variance + self.noise.doubt * edge**2 / 4 + LIMIT_SHARPNESS)
         below, above = (widening * band.cutoff * np.hypot(s, noise) for s in (band.below, band.above))
         return log_between((gap - below) / sd, (gap + above) / sd)
 
