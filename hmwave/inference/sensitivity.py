@@ -49,7 +49,8 @@ def analyse(
         whole = fit.predict(space.features(space.from_unit(unit)))
         return Prediction(*(a[:, columns] for a in (whole.mean, whole.variance, whole.noise)))
 
-    work = (space.size + 1) * max(len(fit.emulation.parts), 1)
+    emulators = sum(min(len(part.columns), 30) for part in fit.emulation.parts)  # a part has many
+    work = (space.size + 1) * max(emulators, 1)
     most, budget = (QUICK_POINTS, QUICK_PREDICTIONS) if quick else (POINTS, PREDICTIONS)
     count = 2 ** int(np.log2(max(min(most, budget // work, MOST_VALUES // outputs), FEWEST_POINTS)))
     unit, other = _pairs(space, count, quick, rng)
