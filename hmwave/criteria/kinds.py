@@ -8,7 +8,7 @@ from hmwave.criteria.cascade import Cascade, Link
 from hmwave.criteria.evidence import Evidence
 from hmwave.criteria.failures import Failures
 from hmwave.criteria.fields import kinds as fields
-from hmwave.criteria.outputs import fit_implausibility
+from hmwave.criteria.outputs import fit_implausibility, fit_probability
 from hmwave.criteria.regimes import Regimes
 from hmwave.criteria.stochastic import kinds as stochastic
 from hmwave.criteria.unlikely import Unlikely
@@ -19,6 +19,7 @@ from hmwave.emulators.warps import Warp
 
 CRITERIA: dict[str, Callable[[Evidence], Fit]] = {
     "implausibility": fit_implausibility,
+    "probability": fit_probability,
     **stochastic.CRITERIA,
     **fields.CRITERIA,
 }

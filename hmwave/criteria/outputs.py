@@ -1,6 +1,7 @@
 """The default criterion: emulate the outputs, and hold each against its target."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from hmwave.arrays import Array
 from hmwave.criteria.base import Emulation, Fit
 from hmwave.criteria.evidence import Evidence
 from hmwave.criteria.fields.family import emulate_fields
-from hmwave.criteria.scalars import emulate_scalars
+from hmwave.criteria.scalars import FAITH, emulate_scalars
 from hmwave.criteria.stochastic.family import emulate_stochastic, matching_runs
 from hmwave.criteria.worst import Worst
 
@@ -19,6 +20,7 @@ FAMILIES: tuple[Callable[[Evidence, Array], Emulation], ...] = (
     emulate_scalars,
 )
 TRIAL_POINTS = 100
+LOOSER = 2.0
 
 
 def emulate_outputs(evidence: Evidence) -> Emulation:
@@ -31,11 +33,20 @@ def emulate_outputs(evidence: Evidence) -> Emulation:
     return emulation
 
 
-def fit_implausibility(evidence: Evidence) -> Fit:
+def fit_implausibility(evidence: Evidence, looser: float = 1.0) -> Fit:
     emulation, targets, outputs = emulate_outputs(evidence), evidence.targets, len(evidence.names)
     trial = np.vstack([evidence.prior[:TRIAL_POINTS], evidence.focus[:TRIAL_POINTS]])
     parts = [part for part in emulation.parts if targets.matched[part.columns].any()]
     parts.sort(key=lambda p: np.sum(p.scores(trial, np.zeros(len(trial))).max(1) <= targets.cutoff))
-    judge = Worst(tuple(parts), outputs, targets.cutoff, targets.rank)
+    judge = Worst(tuple(parts), outputs, looser * targets.cutoff, targets.rank)
     matching = matching_runs(evidence, judge, emulation)
     return Fit(judge, emulation, matching, outputs, faith=emulation.faith)
+
+
+def fit_probability(evidence: Evidence) -> Fit:
+    """The trim does the cutting, and a loose implausibility only leads the sampler to it."""
+    fit = fit_implausibility(evidence, LOOSER)
+    # Were the errors of k outputs all one error, the k-th root of the product would be right.
+    faith = max(fit.faith, FAITH / max(int(evidence.targets.matched.sum()), 1))
+    note = "Points are judged by their probability of matching; the cutoff is only an outer bound."
+    return replace(fit, emulation=fit.emulation + Emulation(notes=(note,)), faith=faith)

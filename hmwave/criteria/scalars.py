@@ -19,7 +19,8 @@ from hmwave.errors import listing
 from hmwave.parallel import spread
 
 FEWEST_RUNS = 4
-CASCADE_RUNS = 8  # for each input, before there is anything to be close to
+CASCADE_RUNS = 8  # for each input
+MOST_DOUBT = 0.95
 FAITH = 0.8
 MOST_WIDENINGS = 6
 
@@ -31,7 +32,9 @@ def emulate_scalars(evidence: Evidence, columns: Array) -> Emulation:
         return Emulation(notes=notes)
     trainer, checks = _trainer(evidence, columns)
     wides = _easiest_first(trainer, columns)
-    deep = len(trainer.nearest) >= CASCADE_RUNS * evidence.x.shape[1] or trainer.wild.any()
+    # One wave that came nowhere near the targets leaves nothing to be close to.
+    aimed = evidence.previous is not None or trainer.doubt < MOST_DOUBT
+    deep = (aimed and len(trainer.nearest) >= CASCADE_RUNS * trainer.inputs) or trainer.wild.any()
     regimes = find_regimes(trainer, wides[::-1]) if deep else None
     if regimes:
         trainer = with_labels(trainer, regimes[0])

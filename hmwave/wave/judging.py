@@ -40,6 +40,10 @@ def judge(study: Study, number: int) -> Wave:
     precision, lost = _trust(study, fit, cloud, values)
     own = runs[evidence.fresh]
     failed = own[own.status == FAILED]
+    notes = [*fit.emulation.notes, *([first_failure(failed)] if len(failed) else [])]
+    found = runs.parameters[fit.matching & evidence.fresh]
+    if len(found) and (missed := int(np.sum(~previous.within(found)))):
+        notes.append(f"Audit: the previous wave had ruled out {missed} of the new matching runs.")
     plausible = cloud.volume + failing
     diagnosis = diagnose(evidence, fit, space.features(values), cloud.volume, plausible)
     summary = Summary(
@@ -55,7 +59,7 @@ def judge(study: Study, number: int) -> Wave:
         lost=lost,
         failing_fraction=failing,
         cutting=_cutting(evidence, fit),
-        notes=[*fit.emulation.notes, *([first_failure(failed)] if len(failed) else [])],
+        notes=notes,
         diagnosis=diagnosis or strained_targets(config, evidence.targets, runs.outputs),
     )
     return Wave(summary, fit, cloud)
