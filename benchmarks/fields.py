@@ -127,7 +127,7 @@ def _accuracy(what, prediction, truth, cells=slice(None)):
 def thousand():
     """`hmwave run-wave` on 200 runs x 1,000 plain outputs, simulation included."""
     truth, times = np.array([[0.62, 0.35, 0.48, 0.7, 0.25, 0.55]]), np.linspace(0, 1, 1000)
-    observed = pulse(truth, times)[0] + 0.03 * np.random.default_rng(0).standard_normal(1000)
+    seen = pulse(truth, times)[0] + 0.03 * np.random.default_rng(0).standard_normal(1000)
     names = [f"x{i}" for i in range(6)]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -139,7 +139,7 @@ def thousand():
         config = {
             "simulator": {"function": "model.py:simulate"},
             "parameters": {key: [0, 1] for key in names},
-            "outputs": {f"y{i}": {"observed": z, "sd": 0.03} for i, z in enumerate(observed.tolist())},
+            "outputs": {f"y{i}": {"observed": float(z), "sd": 0.03} for i, z in enumerate(seen)},
         }  # fmt: skip
         (folder / "study.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
         np.savetxt(folder / "truth.csv", truth, delimiter=",", header=",".join(names), comments="")

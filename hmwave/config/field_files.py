@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from hmwave.arrays import Array
-from hmwave.config.fields import MOST_CORRELATED, Errors, pack
+from hmwave.config.fields import MOST_CORRELATED, Errors, flat, pack
 from hmwave.errors import InputError, suggestion
 from hmwave.expressions import truth
 from hmwave.simulator.readers import formula
@@ -148,7 +148,7 @@ def _driver(name: str, given: Any, grid: dict[str, Coordinate], folder: Path) ->
 
 def _errors(given: Any, observed: list[Any], sheet: _Sheet | None, folder: Path) -> Any:
     errors = dict(given) if isinstance(given, dict) else {"sd": given}
-    values = variable([math.nan if v is None else v for v in np.ravel(observed)]).values
+    values = variable([math.nan if v is None else v for v in flat(observed)]).values
     if values.dtype != float:
         return given
     if sheet and "sd" in errors:

@@ -21,7 +21,7 @@ MOST_CORRELATED = 5000  # observations of one field whose errors are correlated
 MOST_COLUMNS = 1_000_000
 
 
-def _flat(given: Any) -> Any:
+def flat(given: Any) -> Any:
     """Nested lists, such as a grid's rows, as one list. A lone value stands for every cell."""
     if isinstance(given, dict):
         raise ValueError("expected a list of values, or {file: TABLE}")
@@ -29,7 +29,7 @@ def _flat(given: Any) -> Any:
         return [given]
     if not any(isinstance(item, list) for item in given):
         return given
-    return [leaf for item in given for leaf in _flat(item)]
+    return [leaf for item in given for leaf in flat(item)]
 
 
 def _scatter(observed: Any) -> float:
@@ -55,7 +55,7 @@ def _unpack(text: str, size: int) -> Array:
 class Errors(Section):
     """The size of a field's errors, and how they are correlated. A bare value is short for `sd`."""
 
-    sd: Annotated[list[Spread], BeforeValidator(_flat)]
+    sd: Annotated[list[Spread], BeforeValidator(flat)]
     """One for all cells or one for each, absolute or as a percentage; or a column of the
     observations' table."""
     length: dict[str, Positive] = Field(default_factory=dict)
@@ -99,7 +99,7 @@ class Driver(Section):
     """One for each time; each drives the step that ends there."""
     file: str | None = None
     """Instead: a table with a column of the forcing's name, and one of times."""
-    sd: Annotated[list[Spread], BeforeValidator(_flat)] = Field(default=[0.0])
+    sd: Annotated[list[Spread], BeforeValidator(flat)] = Field(default=[0.0])
     """Of independent errors in the values: one for all times, or one for each."""
 
     @model_validator(mode="before")
@@ -115,7 +115,7 @@ class Driver(Section):
 class FieldOutput(Reading):
     """With neither `observed` nor `range`, a field is emulated but not matched."""
 
-    observed: Annotated[list[float | None], BeforeValidator(_flat)] | None = None
+    observed: Annotated[list[float | None], BeforeValidator(flat)] | None = None
     """A value for each cell, null at the gaps; or {file: TABLE}, with a row for each value."""
     sd: Errors | None = None
     """The observations' errors."""

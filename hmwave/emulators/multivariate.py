@@ -33,8 +33,7 @@ def repeatable(mean: Array, variance: Array) -> Prediction:
 
 def overfitting(fitted: Fitted) -> float:
     """The factor on variances for hyperparameters that were learned from the same runs."""
-    runs, columns = fitted.gp.y.shape  # columns that share them also share the evidence for them
-    return (1 + 3 * fitted.numbers / (runs * min(columns, 4) ** 0.5)) ** 2
+    return (1 + 3 * fitted.numbers / len(fitted.gp.x)) ** 2
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from hmwave.fields import CORRELATIONS, Axis
 MOST_PLACES = 4000  # along one axis
 SEARCH_PLACES = 150
 SEARCH_RUNS = 60
+NUGGETS = (1e-8, 1e-6, 1e-4, 1e-2, 1.0)
 DEGREE = 3  # of the polynomials along an axis, or half the count of waves round a cycle
 SHRINKAGE = 1e-3  # of a free covariance towards the identity, which keeps it regular
 
@@ -36,26 +37,26 @@ def _regressors(axis: Axis) -> Array:
     return np.hstack([np.ones((len(axis), 1)), scaled])
 
 
-def _covariance(distances: Array, length: float, nugget: float) -> Array:
-    return CORRELATIONS["matern"](distances / length) + nugget * np.eye(len(distances))
+def _covariance(distances: Array, kernel: str, length: float, nugget: float) -> Array:
+    return CORRELATIONS[kernel](distances / length) + nugget * np.eye(len(distances))
 
 
 def _smooth_side(axis: Axis, known: Array, samples: Array) -> Side:
-    """A Matern kernel's length and nugget by maximum likelihood; `samples` are (places, draws)."""
+    """A kernel, its length and its nugget by maximum likelihood; `samples` are (places, draws)."""
     places = np.flatnonzero(known)
     # A few runs of neighbours show both the short and the long range.
     starts = np.linspace(0, max(len(places) - SEARCH_PLACES // 5, 0), 5).astype(int)
     used = np.unique(np.minimum(starts[:, None] + np.arange(SEARCH_PLACES // 5), len(places) - 1))
     scatter, apart = samples[used] @ samples[used].T, axis.distances(places[used], places[used])
 
-    def cost(numbers: tuple[float, float]) -> float:
+    def cost(numbers: tuple[str, float, float]) -> float:
         root = whitener(_covariance(apart, *numbers))
         squares = np.vdot(root @ scatter, root) + 1e-300
         return float(len(used) * np.log(squares) - 2 * np.log(root.diagonal()).sum())
 
     gaps = apart[apart > 0] if apart.any() else np.ones(1)
     lengths = np.geomspace(gaps.min() / 2, 3 * gaps.max(), 14)
-    best = min(product(lengths, 10.0 ** np.arange(-7, 1)), key=cost)
+    best = min(product(CORRELATIONS, lengths, NUGGETS), key=cost)
     every = np.arange(len(axis))
     return Side(_covariance(axis.distances(every, every), *best), _regressors(axis), known)
 

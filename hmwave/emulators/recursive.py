@@ -63,7 +63,7 @@ class Recursive:
         moves = np.pad(np.diag(nudges), ((0, 0), (d, 0)))[nudges > 0]
         moved = (inputs + moves[:, None]).reshape(-1, inputs.shape[1])
         change, variance = np.concatenate([gp.predict(inputs) for gp in self.steps], axis=2)
-        slopes = np.array([_mean(gp, moved).reshape(-1, count) for gp in self.steps])
+        slopes = np.array([_mean(gp, moved).reshape(len(moves), count) for gp in self.steps])
         slopes = slopes.transpose(2, 0, 1) - change[:, :, None]
         jacobian = slopes[:, :, :size] / nudges[:size] + np.eye(size)
         return state + change, np.sqrt(variance), jacobian, slopes[:, :, size:]
@@ -71,6 +71,9 @@ class Recursive:
     @property
     def _range(self) -> Array:
         return np.where(self.high > self.low, self.high - self.low, 1)
+
+    def _bounded(self, state: Array) -> Array:
+        return np.clip(state, self.low - REACH * self._range, self.high + REACH * self._range)
 
     def predict(self, x: Array, cells: Array) -> Prediction:
         states, times = np.divmod(cells, len(self.forcing))
@@ -81,7 +84,7 @@ class Recursive:
         path = [(state, variance, np.zeros_like(state))]
         for time in range(1, times.max(initial=0) + 1):
             state, sd, slope, response = self._step(x, state, time)
-            state = np.clip(state, self.low - reach, self.high + reach)
+            state = self._bounded(state)
             kept = slope @ kept + sd[:, None] * eye
             fresh = slope @ fresh @ slope.mT + sd[:, None] ** 2 * eye
             forced = slope @ forced @ slope.mT + response @ response.mT
@@ -109,13 +112,15 @@ class Recursive:
 
     def forcing_effects(self, x: Array, cells: Array, rng: np.random.Generator) -> Array:
         """For each point, the change in its trajectory from one draw of the forcing's errors."""
-        effects, sure = np.zeros((len(x), len(cells))), 0 * self.forcing_sd
-        for rows in np.array_split(np.arange(len(x)), min(len(x), 40)):
-            drawn = self.forcing + self.forcing_sd * rng.standard_normal(sure.shape)
-            effects[rows] = (
-                replace(self, forcing=drawn, forcing_sd=sure).predict(x[rows], cells).mean
-            )
-        return effects - replace(self, forcing_sd=sure).predict(x, cells).mean
+        states, times = np.divmod(cells, len(self.forcing))
+        x, drawn = np.vstack([x, x]), np.arange(2 * len(x))[:, None] < len(x)
+        path = [np.column_stack([_mean(gp, x) for gp in self.starts])]
+        for time in range(1, times.max() + 1):
+            errors = drawn * rng.standard_normal((len(x), self.forcing.shape[1]))
+            inputs = np.hstack([x, path[-1], self.forcing[time] + self.forcing_sd[time] * errors])
+            change = np.column_stack([_mean(gp, inputs) for gp in self.steps])
+            path.append(self._bounded(path[-1] + change))
+        return np.subtract(*np.split(np.array(path)[times, :, states].T, 2))
 
 
 def usable_steps(paths: Array) -> Array:

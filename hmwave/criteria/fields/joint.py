@@ -54,7 +54,7 @@ class Joint:
         new = pattern - pattern @ axes.T @ axes
         if squares(new)[0] > 1e-12 * squares(pattern)[0]:
             axes, strengths = np.vstack([axes, new / np.linalg.norm(new)]), np.append(strengths, 0)
-        allowance = float(squares(pattern)[0])
+        allowance = float(squares(pattern)[0]) / 4  # which puts the pattern two sds out
         return cls(
             cells, errors, stretch, axes, strengths, float(rest.sum()), float(safe), allowance
         )

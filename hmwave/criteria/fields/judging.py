@@ -25,6 +25,7 @@ MOST_JUDGED = 2000  # cells of a group that are judged one by one
 NEAREST = 30  # runs whose misses show which cells those should be
 KEYS = 6  # cells that get a GP of their own besides
 MOST_BANDS = 4
+DRAWS = 400  # of uncertain forcing, to learn how its effects are correlated
 
 
 def judged(fitting: Fitting, best: Candidate, matched: Array) -> Emulation:
@@ -83,7 +84,7 @@ def _intervals(sample: Sample, stretch: Stretch, cells: Array) -> tuple[Array, A
 
 def _joint(best: Candidate, seen: Array, lacking: Array) -> Joint:
     sample, model, known = best.sample, best.model, best.sample.known[seen]
-    evidence, emulator = sample.evidence, model.emulator
+    evidence, emulator, weights = sample.evidence, model.emulator, sample.weights
     misses, variance = np.zeros((2, len(sample.rows), len(seen)))
     if known.any():
         values, held = best.held_out(seen[known])
@@ -96,10 +97,11 @@ def _joint(best: Candidate, seen: Array, lacking: Array) -> Joint:
             np.sqrt(own / 2) * (draws[0] + draws[1, :, :1]),
         )
     if isinstance(emulator, Recursive) and (noise := model.predict(sample.x, seen).noise).any():
-        misses += emulator.forcing_effects(sample.x, seen, evidence.rng)
-        variance += noise
+        rows = np.arange(max(DRAWS, len(weights))) % len(weights)
+        misses = misses[rows] + emulator.forcing_effects(sample.x[rows], seen, evidence.rng)
+        variance, weights = (variance + noise)[rows], weights[rows]
     errors = Errors.of(sample.group.columns[seen], evidence.targets, sample.group.fields)
-    return Joint.of(seen, errors, model.stretch[seen], misses, variance, sample.weights, lacking)
+    return Joint.of(seen, errors, model.stretch[seen], misses, variance, weights, lacking)
 
 
 def _misses(sample: Sample, values: Array, cells: Array) -> Array:

@@ -27,7 +27,7 @@ def read_whole(
     if not (stored or read.value or read.let):
         found = [source.get(cell) for cell in _cell_names(name, axes)]  # as in hmwave's own tables
         if any(found):
-            return np.array([one(numeric(cell.values)) if cell else np.nan for cell in found])
+            return np.array([one(_numbers(cell.values)) if cell else np.nan for cell in found])
     keys = list(axes) if all(source.get(key) for key in axes) else []
     values, places, shape = select_rows(own, read, sources, parameters, reading.missing, None, keys)
     if keys and all(column.shape == values.shape for column in places.values()):
@@ -37,6 +37,10 @@ def read_whole(
         if shape.keys() == axes.keys():
             values = values.transpose([list(shape).index(key) for key in axes])
     return _in_order(name, values, axes)
+
+
+def _numbers(values: Array) -> Array:
+    return np.asarray(numeric(values), dtype=float)
 
 
 def _cell_names(name: str, axes: Mapping[str, Coordinate]) -> list[str]:
@@ -50,7 +54,7 @@ def _in_order(name: str, values: Array, axes: Mapping[str, Coordinate]) -> Array
         raise ValueError(
             f"'{name}' has {given} values, but its coordinates ({', '.join(axes)}) have {wanted}"
         )
-    return np.asarray(numeric(values), dtype=float).ravel()
+    return _numbers(values).ravel()
 
 
 def _by_coordinates(
