@@ -94,7 +94,7 @@ def test_the_lattice_is_that_of_brute_force_on_log_axes(numbers):
     pair = next(p for p in numbers["region"]["lattice"] if p["parameters"] == ["c", "b"])
     edges = np.log10(pair["edges"][1])
     assert np.diff(edges) == pytest.approx(edges[1] - edges[0])
-    cells = [(LOG_B >= low) & (LOG_B < high) for low, high in zip(edges, edges[1:], strict=False)]
+    cells = [np.digitize(LOG_B, edges) == cell for cell in range(1, len(edges))]
     depth = np.array(pair["optical_depth"])[6:-6].mean(axis=0)  # where c's prior has mass
     assert depth == pytest.approx([INSIDE[cell].mean() for cell in cells], abs=0.04)
     least = np.array([MISSES.max(axis=0)[cell].min() for cell in cells])

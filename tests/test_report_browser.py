@@ -31,7 +31,8 @@ SURVEY = """({
   sideways: document.documentElement.scrollWidth > innerWidth,
   cut: [...document.querySelectorAll("figure text")].filter(text => {
     const own = text.getBoundingClientRect(), whole = text.closest("svg").getBoundingClientRect();
-    return own.left < whole.left - 2 || own.right > whole.right + 2 || own.bottom > whole.bottom + 2;
+    return own.left < whole.left - 2 || own.right > whole.right + 2
+      || own.bottom > whole.bottom + 2;
   }).map(text => text.textContent),
 })"""
 
@@ -54,7 +55,8 @@ class Browser:
 
     def receive(self):
         while b"\0" not in self.unread:
-            assert (more := self.process.stdout.read1()), "Chromium has stopped"
+            more = self.process.stdout.read1()
+            assert more, "Chromium has stopped"
             self.unread += more
         message, self.unread = self.unread.split(b"\0", 1)
         self.events.append(json.loads(message))

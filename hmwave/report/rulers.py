@@ -120,8 +120,8 @@ class Ruler:
 
     def _round_values(self, most: int) -> Array:
         if self.knee:
-            steps = (1, 3) if self.high < 200 and most > 4 else (1,)
-            sizes = np.outer(10.0 ** np.arange(9), steps).ravel()
+            factors = (1, 3) if self.high < 200 and most > 4 else (1,)
+            sizes = np.outer(10.0 ** np.arange(9), factors).ravel()
             sizes = np.append(self.knee, sizes[sizes > 2 * self.knee])
             return self._inside(np.concatenate([-sizes[::-1], [0], sizes]))
         if self.log and self.high > 4 * self.low:

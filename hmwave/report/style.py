@@ -61,7 +61,8 @@ SETTINGS: dict[str, Any] = {
 def styled(more: Mapping[str, Any] | None = None) -> Iterator[None]:
     """These settings alone, whatever the user's matplotlibrc or notebook has chosen."""
     defaults = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"}
-    with matplotlib.rc_context(defaults | SETTINGS | dict(more or {})), warnings.catch_warnings():
+    settings: Any = defaults | SETTINGS | dict(more or {})
+    with matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # a browser has more fonts
         yield
 

@@ -52,7 +52,7 @@ class Tile:
 
     def points(self, x: ArrayLike, y: ArrayLike, colour: str, **style: Any) -> None:
         if np.size(x) and np.size(y):
-            own = {"ls": "", "marker": "o", "ms": 2.6, "mew": 0, "color": colour}
+            own: dict[str, Any] = {"ls": "", "marker": "o", "ms": 2.6, "mew": 0, "color": colour}
             self._draw(*self._place(x, y), **own | style)
 
     def lines(self, x: ArrayLike, y: ArrayLike, colour: str, **style: Any) -> None:
@@ -75,7 +75,8 @@ class Tile:
         """A dashed line across the panel."""
         xs = [self.x.low, self.x.high] if x is None else x
         ys = [self.y.low, self.y.high] if y is None else y
-        self.lines(xs, ys, **{"colour": INK, "lw": 0.6, "ls": (0, (4, 2.5))} | style)
+        own: dict[str, Any] = {"colour": INK, "lw": 0.6, "ls": (0, (4, 2.5))}
+        self.lines(xs, ys, **own | style)
 
     def _fill(self, x: Array, y: Array, colour: Any, **style: Any) -> None:
         own: dict[str, Any] = {"facecolors": colour, "linewidths": 0, "clip_on": False}
@@ -122,7 +123,7 @@ class Tile:
         slant: bool = False,
         shared: bool = False,
     ) -> "Tile":
-        """The outline, and the `bottom` and `left` rulers, which close neighbours may be `shared` with."""
+        """The outline, and the `bottom` and `left` rulers. `shared` ones serve a whole lattice."""
         x0, x1, y0, y1 = self.left, self.left + self.width, self.top + self.height, self.top
         path = [(x1, y0), (x0, y0)] + [(x0, y1)] * (left or boxed) + [(x1, y1), (x1, y0)] * boxed
         for at in self._bottom_ticks(slant, shared) if bottom else ():

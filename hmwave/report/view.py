@@ -22,6 +22,7 @@ from hmwave.wave.points import matching_runs
 MOST_SHOWN = 1200  # runs in a figure
 MOST_VALUES = 8_000_000  # points times outputs, held at a time
 EASY_WORK = 3000  # emulators times runs, up to which nothing is stinted
+PART_EMULATORS = 30  # a part of many more outputs emulates a few components of them
 LATTICE = 10  # parameters
 ZOOM = 0.4  # a region that spans less of a prior's range than this is magnified
 
@@ -67,7 +68,8 @@ class View:
     def afford(self, points: int, every_output: bool = False) -> int:
         """Fewer points where emulation is costly. It goes by counts, so a report is repeatable."""
         runs = min(self.distinct_points, 600)
-        work = (len(self.fit.emulation.parts) + len(self.region.cuts)) * runs * (1 + runs / 300)
+        emulators = sum(min(len(part.columns), PART_EMULATORS) for part in self.fit.emulation.parts)
+        work = (emulators + len(self.region.cuts)) * runs * (1 + runs / 300)
         points = int(points * min((EASY_WORK / (work + 20 * len(self.names))) ** 0.5, 1))
         return max(min(points, MOST_VALUES // len(self.names)) if every_output else points, 60)
 
@@ -138,7 +140,8 @@ class View:
         number = number or self.number
         waves = [number] if self.config.waves.revise else range(number, 0, -1)
         cuts = sum((self.study.wave(k).fit.ruling_cuts for k in waves), ())
-        return Region(self.space, cuts).ratio(values) * self.summaries[number - 1]["cutoff"]
+        # The judge goes before the trim, which then skips the points that it has ruled out.
+        return Region(self.space, cuts[::-1]).ratio(values) * self.summaries[number - 1]["cutoff"]
 
     def sample(self, number: int | None = None) -> Sample:
         number = number or self.number
@@ -160,8 +163,9 @@ class View:
         stored = self.space.from_unit(self.rng("order").permutation(self.cloud.unit))
         if self.empty or all(prior.whole for prior in self.space.priors.values()):
             return stored
-        more = self.afford(30_000) // (len(stored) * (5 + self.space.size // 2)) * len(stored)
-        more = self.afford(12_000) if self.cloud.volume > 0.2 else more
+        volume = self.cloud.volume
+        tries = 1 / volume if volume > 0.05 else 5 + self.space.size // 2  # for each new point
+        more = min(int(self.afford(30_000) / tries) // len(stored), 5) * len(stored)
         return np.vstack([stored, draws(self.region, self.cloud, more, self.rng("values"))])
 
     @cached_property

@@ -27,7 +27,7 @@ SOURCES = {
 
 
 def behaviour(view: View) -> Section | None:
-    emulated = np.isfinite(view.prediction.mean).all(axis=0)
+    emulated = np.isfinite(view.prediction.mean.sum(axis=0))
     columns = [column for column in view.outputs(ROWS) if emulated[column]]
     if not columns:
         return None
@@ -53,7 +53,7 @@ def _sensitivity(view: View, columns: list[int]) -> stored.Sensitivity:
 
 def _indices(view: View, found: stored.Sensitivity, rows: list[int], columns: list[int]) -> Plot:
     shown = np.sort(np.argsort(-found.total[rows].max(axis=0), kind="stable")[:COLUMNS])
-    total, first = (a[np.ix_(rows, shown)] for a in (found.total, found.first))
+    total, first = (a[rows][:, shown] for a in (found.total, found.first))
     names = found.parameters[shown].tolist()
     numbered = len(shown) <= 12
     sheet, y, (left, top, width, height) = rows_sheet(
@@ -66,7 +66,8 @@ def _indices(view: View, found: stored.Sensitivity, rows: list[int], columns: li
     for row, column in np.argwhere(total >= ACTIVE):
         colour = "white" if total[row, column] > 0.5 else INK
         if numbered:
-            text = f"{100 * total[row, column]:.0f} ({100 * min(first[row, column], total[row, column]):.0f})"
+            whole, alone = 100 * total[row, column], 100 * first[row, column]
+            text = f"{whole:.0f} ({min(alone, whole):.0f})"
             tile.text(column, row, text, color=colour)
     if not numbered:
         for colour, dark in ((INK, False), ("white", True)):

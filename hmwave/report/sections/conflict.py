@@ -35,8 +35,8 @@ def conflict(view: View) -> Section | None:
     header = ["Output", "Target", "Emulated", "Implausibility", "Present sd", "Further discrepancy"]
     caption = (
         "Add all of these as standard deviations of model discrepancy, in quadrature with any that "
-        "is there, and the point would meet each target. It is one way out among many: do it only if the "
-        "simulator really is that imperfect."
+        "is there, and the point would meet each target. It is one way out among many: "
+        "do it only if the simulator really is that imperfect."
     )
     if len(missed) > ROWS:
         caption += f" Shown: the worst {ROWS} of {len(missed):,}."

@@ -174,8 +174,9 @@ def maps(view: View, field: Field, layers: Sequence[Layer]) -> Sheet:
             names = view.config.outputs[field.name].coordinates[field.axes[0].name].location
             x, y = (Ruler.over(*own, log=False) for own in zip(places, names, strict=True))
             tile = sheet.tile(box, x, y)
-            tile.points(*places[:, np.isnan(values)], GREY, ms=0.8)
-            tile.dots(*places, scale(values), colours)
+            blank = np.isnan(values)
+            tile.points(places[0, blank], places[1, blank], GREY, ms=0.8)
+            tile.dots(places[0], places[1], scale(values), colours)
         else:
             y, x = (Ruler.listing(axis.labels, axis.name) for axis in field.axes)
             tile = sheet.tile(box, x, y)

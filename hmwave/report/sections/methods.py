@@ -89,7 +89,8 @@ def _design(view: View) -> Iterator[str]:
     runs, waves, points = view.runs, view.config.waves, view.distinct_points
     at = f" at {counted(points, 'design point')}" * (points < len(runs))
     failed = f", of which {view.failed.sum():,} failed or were incomplete" * bool(view.failed.any())
-    yield f"In {counted(view.number, 'wave')} we used {counted(len(runs), 'simulator run')}{at}{failed}."
+    used = counted(len(runs), "simulator run")
+    yield f"In {counted(view.number, 'wave')} we used {used}{at}{failed}."
     # Imported runs have no time, and nothing says how their points were chosen.
     imported = np.isnan(runs.seconds) & ~view.failed
     if imported.any():
@@ -148,8 +149,8 @@ def _result(view: View) -> Iterator[str]:
         yield "A search by subset simulation found no point that was not ruled out."
     else:
         yield (
-            f"By Monte Carlo sampling of the emulators, the region that was not ruled out holds {share(volume)} of "
-            f"the prior mass (relative standard error {error / volume:.0%})."
+            f"By Monte Carlo sampling of the emulators, the region that was not ruled out holds "
+            f"{share(volume)} of the prior mass (relative standard error {error / volume:.0%})."
         )
     if found := stored_posterior(view):
         learned = series(own.output for own in found.discrepancies)

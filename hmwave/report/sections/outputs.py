@@ -78,7 +78,8 @@ def _overview(view: View) -> list[Plot]:
             own = own[: MOST_LINES // view.number + 10]
             tile.lines(places, own, colours[wave - 1], lw=0.45, alpha=0.8)
         elif len(own):
-            tile.band(places, *np.nanquantile(own, [0.05, 0.95], axis=0), colours[wave - 1])
+            low, high = np.nanquantile(own, [0.05, 0.95], axis=0)
+            tile.band(places, low, high, colours[wave - 1])
     for end in (-view.targets.cutoff, view.targets.cutoff):
         tile.level(y=end, colour=ORANGE, ls="-", lw=0.8)
     caption = "Each line is a run. " if named else "Each band holds 90% of a wave's runs. "
@@ -121,7 +122,9 @@ def _pairs(view: View) -> list[Plot]:
             box = targets.low[a], targets.high[a], targets.low[b], targets.high[b]
             tile.boxes(*box, CREAM)
             tile.boxes(*box, "none", edgecolors=ORANGE, linewidths=0.7, zorder=2.2)
-        marks.mark_runs(view, tile, *view.runs.outputs[:, [a, b]].T, failures=False)
+        marks.mark_runs(
+            view, tile, view.runs.outputs[:, a], view.runs.outputs[:, b], failures=False
+        )
     caption = (
         "A box that lies off the cloud of runs shows two targets that the simulator cannot meet "
         f"together. {marks.which_outputs(view, columns)}"
@@ -153,10 +156,11 @@ def _table(view: View, hits: Array) -> Table:
         values = view.runs.outputs[:, c]
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
         target = interval(view.targets.low[c], view.targets.high[c])
+        best = values[view.best[0]] if len(view.best) else np.nan
         rows.append([
             view.names[c],
             target if view.targets.matched[c] else "none",
-            number(best := values[view.best[0]], 1 + digits_for(best, (high - low) / 20)),
+            number(best, 1 + digits_for(best, (high - low) / 20)),
             NOTHING if np.isnan(low) else interval(low, high),
             percent(hits[0, c]),
             percent(hits[-1, c]),

@@ -89,7 +89,7 @@ def _marginals(view: View, numbers: dict[str, Any]) -> Plot:
         tile.frame(window.name + " *" * (window != view.rulers[column]), left=False)
         own = {"edges": edges, "nroy": density, "prior": prior}
         numbers.setdefault("marginals", {})[window.name] = own
-    caption = "The density of each parameter within the region, against its prior; ripples are sampling noise. "
+    caption = "Densities within the region, against the priors. Ripples are sampling noise. "
     if any(view.windows[c] != view.rulers[c] for c in columns):
         caption += "A star marks an axis that shows only part of the prior's range. "
     return Plot("marginals", "Each parameter alone", caption + which(view, columns), sheet.figure)

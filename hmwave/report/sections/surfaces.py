@@ -107,14 +107,16 @@ def slices(view: View, columns: list[int], importance: Array) -> Plot:
             left, top = 0.72 + index * 2.2, 0.2 + 1.9 * row
             tile = sheet.tile((left, top, side, side), *rulers.values())
             tile.image(np.where(allowed, ruler(field), np.nan).reshape(shape), colours)
-            tile.points(*view.centre[pair], "white", ms=4, mec="black", mew=0.7)
+            tile.points(
+                view.centre[pair[0]], view.centre[pair[1]], "white", ms=4, mec="black", mew=0.7
+            )
             tile.frame(title, left=index == 0, boxed=True)
             sheet.colour_bar((left + side + 0.07, top, 0.08, side), colours, ruler)
     through = ", the others held at the least implausible point (circled)" * (view.space.size > 2)
     caption = (
         f"Each row is an output, over its two most active parameters{through}: the emulator's "
-        f"mean, its standard deviation, and the output's implausibility. {marks.which_outputs(view, columns)}"
-    )
+        f"mean, its standard deviation, and the output's implausibility. "
+    ) + marks.which_outputs(view, columns)
     return Plot("emulators", "The emulators", caption, sheet.figure)
 
 

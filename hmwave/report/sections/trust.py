@@ -24,7 +24,7 @@ def _emulators(view: View) -> Iterator[Finding]:
     passed = []
     for check in methods(view):
         errors = check.error[~np.isnan(check.error)]
-        rate = f"{percent(np.mean(np.abs(errors) <= LARGE))} of {len(errors):,}"
+        rate = f"{percent(float(np.mean(np.abs(errors) <= LARGE)))} of {len(errors):,}"
         if len(poor := doubtful(check)):
             yield (
                 False,

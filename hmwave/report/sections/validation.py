@@ -186,7 +186,7 @@ def _overall(view: View, check: Check) -> Plot:
     rows_of = {row.tobytes(): i for i, row in enumerate(view.runs.outputs[:, columns[:8]])}
     runs = np.array([rows_of.get(row.tobytes(), -1) for row in check.value[:, own[:8]]])
     of_runs = bool(own and runs.min() >= 0 and len(set(runs)) == len(runs))
-    judged = view.direct and view.targets.matched[columns].any()
+    judged = bool(view.direct and view.targets.matched[columns].any())
     sheet, boxes = grid(1 + judged + of_runs, 3, 1.6)
     caption = _quantiles(
         sheet.tile(boxes[0], Ruler(-4, 4, "Standard normal"), Ruler(-6, 6, "Standardised error")),
@@ -226,7 +226,7 @@ def _classification(
     targets, cutoff = view.targets, view.cutoff
     target = [a[columns] for a in (targets.centre, targets.below, targets.above)]
     rows = _rows(view, np.fmax.reduce(check.error[:, own], axis=1))
-    value, mean, sd = (a[np.ix_(rows, own)] for a in (check.value, check.mean, _sd(check)))
+    value, mean, sd = (a[rows][:, own] for a in (check.value, check.mean, _sd(check)))
     true, emulated = (
         worst(np.nan_to_num(np.where(np.isnan(mean), 0, scores)), targets.rank)
         for scores in (implausibility(value, 0.0, *target), implausibility(mean, sd**2, *target))
@@ -237,9 +237,9 @@ def _classification(
     tile.level(y=cutoff)
     _mark(tile.frame("Implausibility"), true, emulated, wrong)
     return (
-        "Next: each run's implausibility, over the outputs that were checked. In the shaded corner are matching runs that the "
-        f"emulators, not having seen them, would have ruled out: {wrong.sum()} of "
-        f"{np.sum(true <= cutoff)} here. "
+        "Next: each run's implausibility, over the outputs that were checked. In the shaded corner "
+        "are matching runs that the emulators, not having seen them, would have ruled out: "
+        f"{wrong.sum()} of {np.sum(true <= cutoff)} here. "
     )
 
 
