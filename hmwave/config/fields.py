@@ -34,7 +34,7 @@ def flat(given: Any) -> Any:
 
 def _scatter(observed: Any) -> float:
     """The observations' sd: a model that is further out than this explains none of them."""
-    values = np.array([to_number(str(value)) for value in _flat(observed)], dtype=float)
+    values = np.array([to_number(str(value)) for value in flat(observed)], dtype=float)
     values = values[np.isfinite(values)]
     if len(values) < 3 or not np.ptp(values):
         raise ValueError("the discrepancy needs an `sd`, or 3 observations that differ")
@@ -209,7 +209,7 @@ class FieldOutput(Reading):
         if errors is None:
             return fields.Covariance(np.zeros(self.size))
         sd = errors.sizes(self._values)
-        given = _unpack(errors.packed, np.count_nonzero(sd)) if errors.packed else None
+        given = _unpack(errors.packed, int(np.count_nonzero(sd))) if errors.packed else None
         return fields.Covariance(sd, self.axes, errors.kernel, errors.length, given)
 
     def field(self, name: str, first: int, emulator: str) -> fields.Field:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,9 @@ SHRINKAGE = 1e-3  # of a free covariance towards the identity, which keeps it re
 def known_places(shape: Sequence[int], known: Array) -> list[Array] | None:
     """The places of each axis that have values; None unless those cells form a full grid."""
     grid, axes = known.reshape(shape), range(len(shape))
-    places = [grid.any(axis=tuple(other for other in axes if other != axis)) for axis in axes]
+    places: list[Any] = [
+        grid.any(axis=tuple(other for other in axes if other != axis)) for axis in axes
+    ]
     return places if np.prod([own.sum() for own in places]) == known.sum() else None
 
 

@@ -125,7 +125,7 @@ class Recursive:
 
 def usable_steps(paths: Array) -> Array:
     """(runs, times - 1): whether the whole state is known before and after."""
-    whole = np.isfinite(paths).all(axis=1)
+    whole = np.isfinite(paths.sum(axis=1))
     return whole[:, :-1] & whole[:, 1:]
 
 

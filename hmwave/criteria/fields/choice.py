@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -145,7 +145,7 @@ class Fitting:
         def attempt(stretch: Stretch) -> Candidate:
             emulator = fit_recursive(
                 sample.x, stretch(sample.y).reshape(-1, *paths.shape[1:]), forcing, sample.weights,
-                lambda *data: emulate(*data, evidence.emulator.kernel), np.random.default_rng(seed),
+                partial(emulate, kernel=evidence.emulator.kernel), np.random.default_rng(seed),
             )  # fmt: skip
             return validated("the recursive emulator", emulator, stretch, covered, sample)
 

@@ -67,7 +67,7 @@ def groups_of(evidence: Evidence, columns: Array) -> Iterator[Group]:
                 static.append(field)
             offered[field.columns] = False
     yield from (Group.of(states, dynamic=True) for states in systems.values())
-    whole = np.isfinite(evidence.y).any(axis=0)
+    whole = np.isfinite(evidence.y).sum(axis=0) > 0
     pool = [f for f in static if f.emulator in ("auto", "components") and whole[f.columns].all()]
     pool = pool if len(pool) > MOST_GROUPS else []
     yield from ([Group.of(pool)] if pool else [])

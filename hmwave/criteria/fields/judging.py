@@ -133,7 +133,8 @@ def _keys(fitting: Fitting, best: Candidate, cells: Array) -> Array:
         return cells[:0]
     means = model.stretch[cells].inverse(model.predict(evidence.focus[:400], cells).mean)
     misses = _misses(sample, np.vstack([sample.y[:, cells], means]), cells)
-    out, keys = misses > evidence.targets.cutoff, []
+    out = misses > evidence.targets.cutoff
+    keys: list[int] = []
     while len(keys) < KEYS // 2 and out.any():
         keys.append(cells[best_cutter := out.sum(axis=0).argmax()])
         out = out[~out[:, best_cutter]]

@@ -84,7 +84,7 @@ class Coordinate(Section):
             labels = [f"{number + 0.0:.12g}" for number in numbers]
         if any(len(column) != len(labels) for column in self.location.values()):
             raise ValueError(f"each list in `location` needs {len(labels)} numbers, one a site")
-        columns = list(self.location.values()) or ([] if numbers is None else [numbers])
+        columns: list[Any] = list(self.location.values()) or ([] if numbers is None else [numbers])
         return np.array(labels, dtype=str), np.reshape(columns, (len(columns), len(labels))).T
 
     def _spaced(self) -> list[str]:
