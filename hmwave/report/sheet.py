@@ -111,7 +111,7 @@ def lattice(
     )
     gap = 0.035 + 0.045 * step
     left = (WIDTH - step * len(across)) / 2 + 0.35
-    sheet, tiles = Sheet(step * len(down) + (0.6 if step < 1.1 else 0.34) + below, key, dense), {}
+    sheet, tiles = Sheet(step * len(down) + (0.64 if step < 1.1 else 0.4) + below, key, dense), {}
     for row, y in enumerate(down):
         for column, x in enumerate(across[: row + 1] if corner else across):
             box = (left + column * step, 0.06 + row * step, step - gap, step - gap)

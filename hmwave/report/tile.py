@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from hmwave.arrays import Array
 from hmwave.report.rulers import Ruler
 from hmwave.report.style import INK, SOFT
-from hmwave.report.words import label, number
+from hmwave.report.words import label, number, wrapped
 
 LETTER = 0.0086  # a letter's width in inches for each point of size, in the widest font used
 TICK, TICK_SIZE = 0.035, 6.8
@@ -138,11 +138,11 @@ class Tile:
 
     def _name(self, x: float, y: float, ruler: Ruler, length: float, **style: Any) -> None:
         size = 8 if len(ruler.name) * LETTER * 8 < length and not ruler.base else TICK_SIZE
-        text = label(ruler.name, int(length / LETTER / size))
+        text = wrapped(ruler.name, int(length / LETTER / size))
         if ruler.base:
             text = f"{text} less {number(ruler.base, 15)}".strip()
         if text:
-            write(self.axes, x, y, text, size=size, **style)
+            write(self.axes, x, y, text, size=size, linespacing=0.95, **style)
 
     def _bottom_ticks(self, slant: bool, shared: bool) -> list[float]:
         """As many as fit. A few choices are all named, if need be in short."""
@@ -161,14 +161,15 @@ class Tile:
         for at, text in ticks:
             write(self.axes, self.left + at * self.width, y, text, color=SOFT, **style)
         middle, length = self.left + self.width / 2, self.width + (0.06 if shared else 0.25)
-        self._name(middle, y + (0.43 if slant else 0.16), self.x, length)
+        self._name(middle, y + (0.34 if slant else 0.1), self.x, length, va="top")
         return [self.left + at * self.width for at, _ in ticks]
 
     def side_ticks(self, shared: bool = False, right: bool = False) -> list[float]:
         rows = self.y.labels and not self.y.name  # the rows of a table, each of which is named
-        most = int(self.height / (0.15 if rows else 0.26)) + 1
+        most = int(self.height / (0.15 if rows else 0.29)) + 1
         ticks = self.y.ticks(
-            most if self.y.labels else min(most + 1, 7), INSET / self.height * shared
+            most if self.y.labels else min(most + (self.height > 0.7), 7),
+            INSET / self.height * shared,
         )
         ticks = [
             (self.top + (1 - at) * self.height, label(t, 8) if self.y.labels and not rows else t)

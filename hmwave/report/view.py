@@ -16,7 +16,7 @@ from hmwave.report.projection import Projection, explore
 from hmwave.report.rulers import Ruler
 from hmwave.runs import FAILED
 from hmwave.study import Study
-from hmwave.targets import implausibility
+from hmwave.targets import Targets, implausibility
 from hmwave.wave.points import matching_runs
 
 MOST_SHOWN = 1200  # runs in a figure
@@ -100,8 +100,19 @@ class View:
         if self.direct:
             return rows
         rows = rows[: 4 * MOST_SHOWN]
-        chances = self.fit.judge.log_likelihood(self.space.features(self.runs.parameters[rows]))
-        return rows[np.lexsort((-chances, ~self.matching[rows]))]
+        return rows[np.lexsort((-self.merit(rows)[1], ~self.matching[rows]))]
+
+    def merit(self, rows: Array) -> tuple[str, Array]:
+        """A name, and a figure that is highest for the best of these runs."""
+        criterion, outputs = self.config.criterion, self.runs.outputs[rows]
+        if criterion.kind != "distance":
+            x = self.space.features(self.runs.parameters[rows])
+            return "Emulated log-likelihood", self.fit.judge.log_likelihood(x)
+        if criterion.output is None:
+            return "Minus the squared misses", -np.sum(self.bands.misses(outputs) ** 2, axis=1)
+        own = outputs[:, self.names.index(criterion.output)]
+        maximised = criterion.goal == "maximise"
+        return (criterion.output, own) if maximised else (f"Minus {criterion.output}", -own)
 
     @cached_property
     def direct(self) -> bool:
@@ -131,9 +142,23 @@ class View:
         return bool(np.any(self.prediction.noise > 0))
 
     @cached_property
+    def noise(self) -> Array:
+        """Each output's stochastic variance within the region, if a match allows for it."""
+        noise = np.nan_to_num(np.median(self.prediction.noise, axis=0))
+        return noise * (self.config.criterion.match == "realisation")
+
+    @cached_property
+    def bands(self) -> Targets:
+        """The targets, widened by that."""
+        own, sd = self.targets, np.sqrt(self.noise)
+        return replace(own, below=np.hypot(own.below, sd), above=np.hypot(own.above, sd))
+
+    @cached_property
     def shown(self) -> Array:
-        """The rows that figures draw: all, or a random share of many."""
-        return np.sort(self.rng("shown").permutation(len(self.runs))[:MOST_SHOWN])
+        """The rows that figures draw: all, or else some matches and a random share of the rest."""
+        rows = self.rng("shown").permutation(len(self.runs))
+        matches = rows[self.matching[rows]][: MOST_SHOWN // 6]
+        return np.sort(np.append(matches, rows[~np.isin(rows, matches)])[:MOST_SHOWN])
 
     def implausibility(self, values: Array, number: int | None = None) -> Array:
         """By every cut but the one for failing runs, on the scale of the cutoff."""
@@ -214,7 +239,9 @@ class View:
         if self.by_output:
             return self.fit.judge.scores(x)
         found, sides = self.fit.predict(x), (targets.below, targets.above)
-        scores = implausibility(found.mean, found.variance + found.noise, targets.centre, *sides)
+        scores = implausibility(
+            found.mean, found.variance + found.noise * (self.noise > 0), targets.centre, *sides
+        )
         return np.nan_to_num(scores)
 
     @cached_property
@@ -254,13 +281,3 @@ class View:
     def outputs(self, most: int) -> list[int]:
         """Those to draw: the user's choice, or else those that rule out most, in order."""
         return self.chosen_outputs or sorted(self._ranked_outputs[:most])
-
-    def output_ruler(self, column: int) -> Ruler:
-        """Over the target and the runs, bar the wildest."""
-        values = self.runs.outputs[self.shown, column]
-        values = values[np.isfinite(values)]
-        ends = np.array([self.targets.low[column], self.targets.high[column]])
-        if len(values):
-            low, high = np.quantile(values, [0.03, 0.97])
-            values = values[(values >= 2 * low - high) & (values <= 2 * high - low)]
-        return Ruler.over(np.append(values, ends), self.names[column])

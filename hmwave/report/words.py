@@ -66,6 +66,16 @@ def label(name: object, most: int = 22) -> str:
     return text if len(text) <= most else f"{text[:half]}\N{HORIZONTAL ELLIPSIS}{text[-half:]}"
 
 
+def wrapped(name: str, width: int) -> str:
+    """On two lines if it needs them, broken between words where that is possible."""
+    text = label(name, 2 * width)
+    if len(text) <= width:
+        return text
+    breaks = [at for at in range(len(text) - width, width + 1) if at and text[at - 1] in "_ -.]"]
+    at = breaks[-1] if breaks else width
+    return f"{text[:at]}\n{text[at:]}"
+
+
 def value_text(value: object) -> str:
     """A parameter's value: a real number, a whole one or a choice."""
     return number(value, 5) if isinstance(value, float) else label(value, 18)

@@ -125,7 +125,8 @@ def _run_numbers(view: View, row: int) -> dict[str, Any]:
         worst = np.nan_to_num(view.targets.misses(runs.outputs)[0], nan=np.inf).argmax()
         found |= {"implausibility": view.misfit[row], "worst_output": view.names[worst]}
     else:
-        found["implausibility"] = view.implausibility(runs.parameters)[0]
+        name, (merit,) = view.merit(np.array([row]))
+        found |= {"implausibility": view.implausibility(runs.parameters)[0], "merit": {name: merit}}
     columns = view.space.columns(runs.parameters)
     return found | {"parameters": {name: columns[name][0] for name in view.space.names}}
 
@@ -138,13 +139,15 @@ def _best_table(view: View) -> Table:
     ]
     if view.direct and len(view.names) > 1:
         rows.append(["Worst output", *(label(run["worst_output"], 16) for run in runs)])
+    for name in runs[0].get("merit", ()):
+        rows.append([name, *(number(run["merit"][name], 4) for run in runs)])
     for name in view.space.names:
         rows.append([name, *(value_text(run["parameters"][name]) for run in runs)])
     caption = (
         "A run's implausibility is the distance of its outputs from their targets, in standard "
         f"deviations; it matches at {number(view.cutoff)} or less."
         if view.direct
-        else f"The best {view.unit}s, by the emulators' likelihood and with their implausibility."
+        else f"The best {view.unit}s, ranked by the third row. The implausibility is the emulators'."
     )
     header = ["", *(f"Run {run['run_id']}" for run in runs)]
     return Table("The best runs", header, rows, caption + " Values are rounded to five digits.")

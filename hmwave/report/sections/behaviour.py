@@ -91,7 +91,7 @@ def _effects(view: View, found: stored.Sensitivity, rows: list[int], columns: li
     across = view.chosen_parameters[:10] or sorted(ranked[:6].tolist())
     down = [
         Ruler.over(
-            np.append(found.effects[row], [view.targets.low[c], view.targets.high[c]]),
+            np.append(found.effects[row], [view.bands.low[c], view.bands.high[c]]),
             view.names[c],
         )
         for row, c in zip(rows, columns, strict=True)
@@ -148,7 +148,7 @@ def _variances(view: View, columns: list[int], numbers: dict[str, Any]) -> list[
         np.minimum(view.targets.below, view.targets.above) ** 2,
         view.discrepancy**2,
     )
-    noise, error = (np.median(a, axis=0) for a in (view.prediction.noise, view.prediction.variance))
+    noise, error = view.noise, np.median(view.prediction.variance, axis=0)
     parts = np.array([np.maximum(whole - discrepancy, 0), discrepancy, noise, error])
     keys = ("observation", "discrepancy", "stochastic", "emulator")
     numbers["variance"] = {"names": view.names} | dict(zip(keys, parts, strict=True))
@@ -158,7 +158,7 @@ def _variances(view: View, columns: list[int], numbers: dict[str, Any]) -> list[
     names = [view.names[column] for column in columns]
     figure = stacked(names, parts[:, columns], SOURCES)
     caption = (
-        "The variances that implausibility is measured against, at their medians over the region. "
+        "The variances that a miss of a target is measured against, at their medians over the region. "
         "Further waves shrink only the emulator's part, so once it is small they have little to "
         "add. The width of a range counts as observation error."
     )

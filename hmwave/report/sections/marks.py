@@ -7,6 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.colors import Colormap, LinearSegmentedColormap
 
 from hmwave.arrays import Array
+from hmwave.criteria.settings import SURFACES
 from hmwave.report.rulers import Ruler
 from hmwave.report.sheet import Sheet, dot, lattice, swatch
 from hmwave.report.style import CREAM, GOLD, INK, ORANGE, wave_colours
@@ -59,10 +60,21 @@ def corner(view: View, rulers: Sequence[Ruler], points: Array) -> Sheet:
     return sheet
 
 
+def output_ruler(view: View, column: int) -> Ruler:
+    """Over the target and the runs, bar the wildest."""
+    values = view.runs.outputs[view.shown, column]
+    values = values[np.isfinite(values)]
+    ends = np.array([view.bands.low[column], view.bands.high[column]])
+    if len(values):
+        low, high = np.quantile(values, [0.03, 0.97])
+        values = values[(values >= 2 * low - high) & (values <= 2 * high - low)]
+    return Ruler.over(np.append(values, ends), view.names[column])
+
+
 def mark_target(view: View, tile: Tile, column: int) -> None:
     """A band across a tile whose upright ruler is this output's."""
     if view.targets.matched[column]:
-        low, high = view.targets.low[column], view.targets.high[column]
+        low, high = view.bands.low[column], view.bands.high[column]
         tile.boxes(tile.x.low, tile.x.high, low, high, CREAM, zorder=0.5)
         for end in (low, high):
             if np.isfinite(end):
@@ -86,7 +98,10 @@ def other_cuts(view: View) -> str:
     """What else `View.implausibility` holds."""
     scaled = "Further tests count too, scaled to the same cutoff. " * bool(view.fit.emulation.cuts)
     trimmed = "Points that are too unlikely to meet all targets count as just over the cutoff. "
-    return scaled + trimmed * bool(view.fit.trim)
+    meaning = "Implausibility is here the number of emulator sds by which a fit falls short. "
+    return (
+        meaning * (view.config.criterion.kind in SURFACES) + scaled + trimmed * bool(view.fit.trim)
+    )
 
 
 def which(view: View, columns: Sequence[int]) -> str:
@@ -106,4 +121,4 @@ def which_outputs(view: View, columns: Sequence[int]) -> str:
 
 def thinned(view: View) -> str:
     many = len(view.runs) > MOST_SHOWN
-    return f"A random {MOST_SHOWN:,} of the {len(view.runs):,} runs are drawn. " * many
+    return f"Of the {len(view.runs):,} runs, {MOST_SHOWN:,} are drawn. " * many

@@ -16,11 +16,11 @@ from hmwave.report.view import View
 from hmwave.report.words import NOTHING, digits_for, interval, number, percent
 
 PANELS, PAIRS, ROWS = 24, 5, 300
-MOST_NAMED, MOST_LINES = 40, 400
+MOST_NAMED, MOST_LINES = 40, 150
 
 
 def outputs(view: View) -> Section:
-    runs, targets = view.runs, view.targets
+    runs, targets = view.runs, view.bands
     met = targets.misses(runs.outputs) <= targets.cutoff
     hits = np.array([
         met[runs.wave == wave].sum(axis=0) / max(np.sum(runs.wave == wave), 1)
@@ -41,50 +41,56 @@ def outputs(view: View) -> Section:
     return Section("outputs", "Runs against targets", [*blocks, _table(view, hits)], numbers)
 
 
-def spreads(view: View) -> Array:
-    """Each target's sd, with a stochastic simulator's own; infinite unless it has two sides."""
-    sd = np.maximum(view.targets.below, view.targets.above)
-    return np.sqrt(sd**2 + np.nan_to_num(view.prediction.noise).mean(axis=0))
-
-
 def _overview(view: View) -> list[Plot]:
-    sd = spreads(view)
+    sd = np.maximum(view.bands.below, view.bands.above)
     columns = np.flatnonzero(np.isfinite(sd))
     if len(columns) < 3 or not np.isfinite(view.runs.outputs[view.shown][:, columns]).any():
         return []
     columns = columns[:: -(-len(columns) // 1500)]
     rows, named = view.shown, len(columns) <= MOST_NAMED
-    misses = (view.runs.outputs[np.ix_(rows, columns)] - view.targets.centre[columns]) / sd[columns]
+    misses = (view.runs.outputs[np.ix_(rows, columns)] - view.bands.centre[columns]) / sd[columns]
     reach = float(
-        np.clip(np.nanquantile(np.append(abs(misses), 0), 0.995), 2 * view.targets.cutoff, 1e6)
+        np.clip(np.nanquantile(np.append(abs(misses), 0), 0.995), 2 * view.bands.cutoff, 1e6)
     )
-    y = Ruler(-1.2 * reach, 1.2 * reach, "Distance from target (sd)", knee=view.targets.cutoff)
+    y = Ruler(-1.2 * reach, 1.2 * reach, "Distance from target (sd)", knee=view.bands.cutoff)
     x = (
         Ruler.listing([view.names[c] for c in columns])
         if named
         else Ruler(0, len(columns) - 1, "Output, in the config's order", whole=True)
     )
-    colours = wave_colours(view.number)
+    colours, most = wave_colours(view.number), MOST_LINES // view.number + 10
     some = np.unique(np.linspace(1, view.number, 4).round().astype(int))
     key = [(stroke if named else swatch)(f"Wave {wave}", colours[wave - 1]) for wave in some]
     longest = min(max(map(len, x.labels), default=0), 22)
     slant = longest * len(columns) > 85
-    sheet = Sheet(2.95 + 0.04 * max(longest - 5, 0) * slant, [*key, marks.TARGET], dense=True)
+    sheet = Sheet(
+        2.95 + 0.04 * max(longest - 5, 0) * slant,
+        [*key, stroke("Best run", ORANGE), marks.TARGET],
+        dense=True,
+    )
     tile = sheet.tile((0.85, 0.05, WIDTH - 1.0, 2.5), x, y).frame(slant=slant)
-    tile.boxes(x.low, x.high, -view.targets.cutoff, view.targets.cutoff, CREAM)
+    tile.boxes(x.low, x.high, -view.bands.cutoff, view.bands.cutoff, CREAM)
     for wave in range(1, view.number + 1) if named else some:
         own, places = misses[view.runs.wave[rows] == wave], np.arange(len(columns))
         if named:
-            own = own[: MOST_LINES // view.number + 10]
+            own = own[:most]
             tile.lines(places, own, colours[wave - 1], lw=0.45, alpha=0.8)
         elif len(own):
             low, high = np.nanquantile(own, [0.05, 0.95], axis=0)
             tile.band(places, low, high, colours[wave - 1])
-    for end in (-view.targets.cutoff, view.targets.cutoff):
-        tile.level(y=end, colour=ORANGE, ls="-", lw=0.8)
-    caption = "Each line is a run. " if named else "Each band holds 90% of a wave's runs. "
+    if len(view.best):
+        best = (view.runs.outputs[view.best[0], columns] - view.bands.centre[columns]) / sd[columns]
+        tile.lines(np.arange(len(columns)), best, "white", lw=2.4)
+        tile.lines(np.arange(len(columns)), best, ORANGE, lw=1.2)
+    for end in (-view.bands.cutoff, view.bands.cutoff):
+        tile.level(y=end, lw=0.7)
+    caption = (
+        f"Each line is a run, up to {most} of a wave. "
+        if named
+        else "Each band holds 90% of a wave's runs. "
+    )
     caption += (
-        "An output is on target between the two level lines. The scale is linear near the target "
+        "An output is on target between the two dashed lines. The scale is linear near the target "
         "and logarithmic far from it. "
     )
     return [Plot("all-outputs", "All outputs at once", caption, sheet.figure)]
@@ -96,7 +102,7 @@ def _by_wave(view: View, columns: list[int]) -> Plot:
     sheet, boxes = grid(len(columns), 4, height, key, marks.crowded(view, len(columns)))
     waves = view.runs.wave + view.rng("jitter").uniform(-0.3, 0.3, len(view.runs))
     for column, box in zip(columns, boxes, strict=True):
-        ruler = view.output_ruler(column)
+        ruler = marks.output_ruler(view, column)
         tile = sheet.tile(box, wave_ruler(1, view.number), replace(ruler, name=""))
         marks.mark_target(view, tile.frame(ruler.name), column)
         marks.mark_runs(view, tile, waves, view.runs.outputs[:, column], failures=False)
@@ -104,6 +110,7 @@ def _by_wave(view: View, columns: list[int]) -> Plot:
         "Each point is a run, in the output's own units; the band is the target, out to the "
         f"cutoff. Wild values are drawn at the edge. {marks.thinned(view)}"
     )
+    caption += "Bands include the simulator's own variation. " * bool(view.noise.any())
     caption += marks.which_outputs(view, columns)
     return Plot("outputs-by-wave", "Outputs by wave", caption, sheet.figure)
 
@@ -112,7 +119,7 @@ def _pairs(view: View) -> list[Plot]:
     columns = view.outputs(PAIRS)[: 2 * PAIRS]
     if len(columns) < 2:
         return []
-    rulers, targets = [view.output_ruler(column) for column in columns], view.targets
+    rulers, targets = [marks.output_ruler(view, column) for column in columns], view.bands
     key = [*marks.run_key(view, failures=False), marks.TARGET]
     dense = marks.crowded(view, len(columns) * (len(columns) - 1) // 2)
     sheet, tiles = lattice(rulers[:-1], rulers[1:], key, corner=True, dense=dense)
@@ -135,7 +142,7 @@ def _pairs(view: View) -> list[Plot]:
 def _dependencies(view: View) -> Plot:
     across, down = view.parameters(6)[:10], view.outputs(4)[:10]
     sheet, tiles = lattice(
-        [view.rulers[c] for c in across], [view.output_ruler(c) for c in down],
+        [view.rulers[c] for c in across], [marks.output_ruler(view, c) for c in down],
         [*marks.run_key(view, failures=False), marks.TARGET],
         dense=marks.crowded(view, len(across) * len(down)),
     )  # fmt: skip
@@ -155,11 +162,11 @@ def _table(view: View, hits: Array) -> Table:
     for c in columns:
         values = view.runs.outputs[:, c]
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-        target = interval(view.targets.low[c], view.targets.high[c])
+        target = interval(view.bands.low[c], view.bands.high[c])
         best = values[view.best[0]] if len(view.best) else np.nan
         rows.append([
             view.names[c],
-            target if view.targets.matched[c] else "none",
+            target if view.bands.matched[c] else "none",
             number(best, 1 + digits_for(best, (high - low) / 20)),
             NOTHING if np.isnan(low) else interval(low, high),
             percent(hits[0, c]),

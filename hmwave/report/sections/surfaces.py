@@ -126,7 +126,7 @@ def _curves(view: View, columns: list[int]) -> Plot:
     key = [stroke("Emulator", SKY), swatch("Two sd", MIST), marks.TARGET]
     sheet, boxes = grid(len(columns), 3, 1.4, key, marks.crowded(view, len(columns)))
     for column, box in zip(columns, boxes, strict=True):
-        ruler, mean = view.output_ruler(column), found.mean[:, column]
+        ruler, mean = marks.output_ruler(view, column), found.mean[:, column]
         tile = sheet.tile(box, view.rulers[0], replace(ruler, name="")).frame(ruler.name)
         marks.mark_target(view, tile, column)
         reach = 2 * np.sqrt(found.variance[:, column] + found.noise[:, column])

@@ -68,8 +68,8 @@ def _estimates(view: View) -> Iterator[Finding]:
     if precision < view.config.stop.precision:
         yield (
             False,
-            f"Only {percent(precision)} of the region is expected to match, so it is wider than "
-            "the data allow: much of it is left only because the emulators are unsure.",
+            f"{'Much' if precision < 0.5 else 'Some'} of the region is left only because the emulators are unsure: "
+            f"{percent(precision)} of it is expected to match.",
         )
 
 

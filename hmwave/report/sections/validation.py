@@ -15,7 +15,7 @@ from hmwave.report.sheet import dot, grid, rows_sheet, swatch
 from hmwave.report.style import BLUE, CREAM, ORANGE, PALE, SKY
 from hmwave.report.tile import Tile
 from hmwave.report.view import View
-from hmwave.report.words import number, percent
+from hmwave.report.words import number, percent, series
 from hmwave.targets import implausibility, worst
 
 LARGE = 3  # a standardised error past this is a miss
@@ -42,8 +42,7 @@ def methods(view: View) -> list[Check]:
             method, np.concatenate([check.names for check in own]),
             *(joined([getattr(check, key) for check in own]) for key in ("value", "mean", "error")),
         ))  # fmt: skip
-    # Checks of the user's outputs come before those of an emulator's inner parts.
-    return sorted(merged, key=lambda check: not set(check.names.tolist()) & set(view.names))
+    return merged
 
 
 def _counts(check: Check) -> tuple[Array, Array]:
@@ -98,16 +97,26 @@ def validation(view: View) -> Section | None:
     checks = methods(view)
     if not checks:
         return None
-    alike = [check for check in checks if np.isin(check.names, checks[0].names).any()]
-    inner = [check for check in checks if not any(check is other for other in alike)]
-    blocks: list[Block] = [_comparison(view, check, i) for i, check in enumerate(alike[:3], 1)]
-    blocks += [
-        _errors(view, alike[:3], "standardised-errors", "Standardised errors"),
-        _overall(view, checks[0]),
-    ]
-    blocks += [_errors(view, inner[:3], "further-checks", "Further checks")] if inner else []
+    # After the first, a check of no output is of an emulator's inner parts, which have no units.
+    compared = [checks[0], *(c for c in checks[1:] if set(c.names.tolist()) & set(view.names))]
+    blocks: list[Block] = [_comparison(view, check, i) for i, check in enumerate(compared[:3], 1)]
+    blocks += [_errors(view, group[:3], i) for i, group in enumerate(_alike(checks)[:3], 1)]
+    blocks.append(_overall(view, checks[0]))
     numbers: dict[str, Any] = {check.method: _numbers(check) for check in checks}
     return Section("validation", "Emulator validation", [*blocks, _table(view, checks)], numbers)
+
+
+def _alike(checks: list[Check]) -> list[list[Check]]:
+    """In groups that test the same emulators."""
+    groups: list[list[Check]] = []
+    for check in checks:
+        for group in groups:
+            if set(check.names.tolist()) & set(group[0].names.tolist()):
+                group.append(check)
+                break
+        else:
+            groups.append([check])
+    return groups
 
 
 def _numbers(check: Check) -> dict[str, Array]:
@@ -150,7 +159,7 @@ def _comparison(view: View, check: Check, index: int) -> Plot:
     return Plot(f"validation-{index}", title, caption, sheet.figure)
 
 
-def _errors(view: View, checks: list[Check], file: str, title: str) -> Plot:
+def _errors(view: View, checks: list[Check], position: int) -> Plot:
     picked = _picked(view, checks[0], ROWS)
     names = checks[0].names[picked].tolist()
     key = [*KEY, swatch("95% should lie here", PALE)]
@@ -174,7 +183,8 @@ def _errors(view: View, checks: list[Check], file: str, title: str) -> Plot:
         "cautious emulator, which is safe; a wide one could rule out good parameters. "
         + _some(checks[0], picked)
     )
-    return Plot(file, title, caption, sheet.figure)
+    title = f"Standardised errors: {series(check.method for check in checks)}"
+    return Plot(f"standardised-errors-{position}", title, caption, sheet.figure)
 
 
 def _overall(view: View, check: Check) -> Plot:
@@ -205,7 +215,7 @@ def _overall(view: View, check: Check) -> Plot:
         tile = sheet.tile(boxes[-1], view.rulers[column], Ruler(0, 6, "Largest error (sd)"))
         _mark(tile, view.runs.parameters[runs[rows], column], largest[rows], largest[rows] > LARGE)
         tile.frame("Errors by parameter").level(y=LARGE)
-        caption += "Last: each run's largest error, against the parameter that it follows most."
+        caption += "By parameter: each run's largest error, against the one that it follows most."
     return Plot(
         "validation-overall", f"All emulators together: {check.method}", caption, sheet.figure
     )
@@ -217,7 +227,7 @@ def _quantiles(tile: Tile, check: Check) -> str:
     rows = np.unique(np.searchsorted(normal, np.linspace(-4, min(normal[-1], 4), 160)))
     tile.lines([-4, 4], [-4, 4], PALE, lw=1.2)
     tile.frame("Distribution of errors").points(normal[rows], np.sort(errors)[rows], BLUE, ms=2.2)
-    return "First: the errors' quantiles against a normal's; flatter than the line is cautious. "
+    return "Distribution: the errors' quantiles against a normal's; flatter than the line is cautious. "
 
 
 def _classification(
@@ -237,7 +247,7 @@ def _classification(
     tile.level(y=cutoff)
     _mark(tile.frame("Implausibility"), true, emulated, wrong)
     return (
-        "Next: each run's implausibility, over the outputs that were checked. In the shaded corner "
+        "Implausibility: each run's, over the outputs that were checked. In the shaded corner "
         "are matching runs that the emulators, not having seen them, would have ruled out: "
         f"{wrong.sum()} of {np.sum(true <= cutoff)} here. "
     )

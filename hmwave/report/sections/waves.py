@@ -64,9 +64,15 @@ def _progress(view: View) -> Plot:
     tile.points(wave[volume == 0], 0, ORANGE, marker="x", mew=1.2, ms=6)
     tile.frame("Prior not ruled out")
 
-    tile = sheet.tile(boxes[1], wave_ruler(1, view.number), shares).frame("Runs that match")
+    tile = sheet.tile(boxes[1], wave_ruler(1, view.number), shares).frame(
+        f"{view.unit.capitalize()}s that match"
+    )
+    tried = column("runs")
+    if view.unit != "run":
+        points = (view.runs.parameters[view.runs.wave == k] for k in wave)
+        tried = np.array([len(np.unique(own, axis=0)) for own in points])
     _joined(tile, wave, column("precision"), ORANGE, marker="s", mfc="white", mew=1)
-    _joined(tile, wave, column("matches") / np.maximum(column("runs"), 1))
+    _joined(tile, wave, column("matches") / np.maximum(tried, 1))
 
     readmitted = column("readmitted")
     top = Ruler(0, max(readmitted.max(), 0.1), percent=True).part(-0.03, 1.03)
@@ -75,7 +81,7 @@ def _progress(view: View) -> Plot:
     caption = (
         "Left: the share of the prior that is not ruled out, on a log scale, with two standard "
         "errors" + "; a cross marks a wave that found no point" * bool(np.any(volume == 0)) + ". "
-        "Middle: the share of each wave's runs that matched, and the share of the region after "
+        "Middle: the share of each wave's design that matched, and the share of the region after "
         "that wave that is expected to. Right: the share of each region that the wave before had "
         "ruled out."
     )
