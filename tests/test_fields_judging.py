@@ -153,3 +153,35 @@ def test_the_automatic_cutoff_holds_under_correlated_errors(rank):
     config = config_of({"y": TIED}, thresholds={"rank": rank})
     draws = np.random.default_rng(0).multivariate_normal(OBSERVED, COVARIANCE, 20_000)
     assert np.mean(config.targets(1).misfit(draws) <= config.targets(1).cutoff) >= 0.95
+
+
+@pytest.mark.parametrize("criterion", ["implausibility", "multivariate"])
+def test_noise_far_larger_than_some_cells_does_not_mislead_a_log_scale(criterion):
+    def model(x):  # falls to 1e-10, where observations are often negative
+        return (1 + x[:, :1]) * np.exp(-(((np.linspace(0, 1, 3000) - 0.3 * x[:, 1:]) / 0.2) ** 2))
+
+    observed = model(TRUTH)[0] + 0.05 * np.random.default_rng(0).standard_normal(3000)
+    x, output = design(20), series(3000, observed=observed.tolist(), sd=0.05)
+    fit = fit_of({"y": output}, x, model(x), criterion=criterion)
+    assert "extended" not in notes(fit)
+    assert kept(fit, TRUTH).all() and kept(fit, NEW[:300]).mean() < 0.05
+    assert fit.predict(TRUTH).mean == pytest.approx(model(TRUTH), abs=0.03)
+
+
+def test_a_discrepancy_of_unknown_correlation_stays_out_of_the_distance():
+    observed, x = pulse(TRUTH)[0] + 0.2, design(20)  # two sds off, everywhere
+    output = series(30, observed=observed.tolist(), sd=0.01, discrepancy={"sd": 0.1, "learn": True})
+    fit = fit_of({"y": output}, x, pulse(x), criterion="multivariate")
+    assert kept(fit, TRUTH).all() and kept(fit, NEW).mean() < 0.5
+
+
+@pytest.mark.parametrize("criterion", ["implausibility", "multivariate"])
+def test_many_patchy_fields_and_a_bounded_one_are_pooled(criterion):
+    x, rng = design(20), np.random.default_rng(0)
+    outputs = {f"y{i}": TIED for i in range(5)} | {"bounded": series(30, range=[None, 2.3])}
+    y = np.tile(pulse(x), 6)
+    y[rng.random(y.shape) < 0.05] = np.nan
+    fit = fit_of(outputs, x, y, criterion=criterion)
+    assert "y0, y1, y2, y3 and 2 more: emulated by" in notes(fit)
+    assert kept(fit, TRUTH).all() and kept(fit, NEW).mean() < 0.3
+    assert np.isfinite(fit.judge.log_likelihood(NEW)).all()

@@ -144,13 +144,17 @@ class Config(Section):
 
     def targets(self, wave: int) -> Targets:
         schedule, rank = self.thresholds.implausibility, self.thresholds.rank
-        # The chi-squared cutoff allows for the number of observations itself.
-        count = 0 if self.criterion.kind == "multivariate" else int(self._observed.sum())
+        observed = self._observed
+        count = int(observed.sum())
+        if self.criterion.kind == "multivariate":
+            for field in self.fields:  # with no known correlation, cells are judged one by one
+                observed[field.columns] &= not field.learned
+            count -= int(observed.sum())  # the chi-squared cutoff allows for the others itself
         together = any(field.correlated or field.learned for field in self.fields)
         automatic = automatic_cutoff(count, rank, together)
         cutoff = schedule[min(wave, len(schedule)) - 1] or automatic
         centre, below, above = np.column_stack([o.target(cutoff) for o in self.outputs.values()])
-        return Targets(centre, below, above, cutoff, rank, self._observed)
+        return Targets(centre, below, above, cutoff, rank, observed)
 
 
 def automatic_cutoff(observations: int, rank: int, correlated: bool = False) -> float:

@@ -65,6 +65,11 @@ class Fitting:
         else:
             knee = np.ones(y.shape[1])
             knee[self.sample.known] = Stretch.logarithmic(self._whole).knee
+        # The scale must be nearly straight across an observation's error, and the more so the
+        # more observations there are for its bias to add up over.
+        sd = self.sample.sd.reshape(blocks or len(knee), -1).min(axis=1)
+        least = np.where(np.isfinite(sd), sd, 0) * max(2, self.sample.matched.sum() ** 0.25 / 2)
+        knee = np.maximum(knee, np.repeat(least, len(knee) // len(least)))
         return [Stretch.straight(y), Stretch(knee)]
 
     @cached_property
@@ -75,6 +80,9 @@ class Fitting:
         own = thinned(np.flatnonzero(wanted if wanted.any() else varied | ~varied.any()), 300)
         trial = self._whole[:, own]
         ranks = np.argsort(np.argsort(trial, axis=0), axis=0) - (len(trial) - 1) / 2
+        sd = sample.sd[known[own]]
+        if wanted.any():  # a cell counts for little if its target is wider than its range
+            ranks *= np.log1p(trial.std(axis=0) / np.maximum(sd, 1e-3 * trial.std(axis=0)))
         chosen = pivots(ranks.T @ ranks + np.eye(len(own)))[:PILOT_CELLS]
 
         def attempt(stretch: Stretch) -> Pilot:
@@ -193,6 +201,6 @@ def choose(fitting: Fitting) -> tuple[Candidate, Candidate | None, str]:
             return tried["recursive"], reaching, "the forcing is uncertain"
     best = tried.pop(min(tried, key=lambda kind: tried[kind].width + HANDICAP[kind]))
     rivals = [
-        f"{np.exp(o.width - best.width):.2f} times as wide by {o.name}" for o in tried.values()
+        f"{np.exp(o.width - best.width):.3g} times as wide by {o.name}" for o in tried.values()
     ]
     return best, reaching, f"in validation, {' and '.join(rivals)}" if rivals else ""

@@ -15,6 +15,8 @@ from hmwave.emulators.multivariate import Stretch
 
 FALSE_ALARM = 1e-3
 REACH = 10.0  # sds over the runs, that a known pattern's weight may have
+STEPS = 3
+UNLUCKY = 3.0  # times the mean truncation error, which the best run may well have
 PATIENCE = 20  # runs a parameter, before the lack of a pattern is blamed on the simulator
 
 
@@ -23,16 +25,17 @@ def lacking_pattern(
 ) -> Array:
     """At the observed `cells`, on the stretched scale; zero if the basis is good enough."""
     own = (np.cumsum(sample.known) - 1)[cells]
-    stretch, slope = stretch[cells], stretch[cells].slope(errors.observed)
-    target = stretch(errors.observed)
-    gap = errors.whiten((target - basis.level[own])[None] / slope)[0]
-    sizes = REACH * basis.scores.std(axis=0)[:, None]
-    axes, strength, _ = np.linalg.svd(
-        errors.whiten(basis.vectors[:, own] * sizes / slope).T, full_matrices=False
-    )
-    left = errors.colour((gap - axes @ (gap @ axes * strength**2 / (1 + strength**2)))[None])[0]
-    left, pattern = errors.observed - stretch.inverse(target - left * slope), left * slope
-    truncation = basis.truncation[own] / slope**2
+    stretch, level = stretch[cells], basis.level[own]
+    vectors = basis.vectors[:, own] * (REACH * basis.scores.std(axis=0)[:, None])
+    fitted = target = stretch(errors.observed)
+    for _ in range(STEPS if stretch.curved else 1):  # Gauss-Newton, in the outputs' own units
+        values = stretch.inverse(fitted)
+        slope = stretch.slope(values)
+        gap = errors.whiten(((fitted - level) / slope + errors.observed - values)[None])[0]
+        axes, strength, turn = np.linalg.svd(errors.whiten(vectors / slope).T, full_matrices=False)
+        fitted = level + (gap @ axes * strength / (1 + strength**2)) @ turn @ vectors
+    left, pattern = errors.observed - stretch.inverse(fitted), target - fitted
+    truncation = UNLUCKY * basis.truncation[own] / slope**2
     allowed = special.chdtri(len(cells), FALSE_ALARM) + truncation @ errors.precision
     worst = np.max(abs(left) / np.sqrt(errors.sd**2 + truncation))
     fits = squares(errors.whiten(left[None]))[0] <= allowed

@@ -111,13 +111,22 @@ def _misses(sample: Sample, values: Array, cells: Array) -> Array:
 
 
 def _most_telling(sample: Sample, matched: Array) -> Array:
-    """The cells that the nearest runs miss most, and an even spread of others."""
+    """The cells that the nearest runs miss most, those that even their best mixture does, which
+    will bound the final region, and an even spread of others."""
     if len(matched) <= MOST_JUDGED:
         return matched
     misses = _misses(sample, sample.y[:NEAREST, matched], matched)
     urgency = (misses / (misses.max(axis=1, keepdims=True) + 1e-300)).max(axis=0)
-    tight = matched[np.argsort(-urgency, kind="stable")[: MOST_JUDGED // 2]]
-    return np.union1d(tight, thinned(matched, MOST_JUDGED // 2))
+    runs, sd = np.nan_to_num(sample.y[:NEAREST, matched]), sample.sd[matched]
+    weights = np.divide(1, sd, out=np.zeros(len(sd)), where=sd > 0)
+    mixture = np.linalg.lstsq((runs * weights).T, sample.centre[matched] * weights)[0] @ runs
+    ranked = (
+        np.argsort(-own, kind="stable") for own in (urgency, _misses(sample, mixture, matched))
+    )
+    third = MOST_JUDGED // 3
+    return np.unique(
+        [*matched[np.hstack([own[:third] for own in ranked])], *thinned(matched, third)]
+    )
 
 
 def _keys(fitting: Fitting, best: Candidate, cells: Array) -> Array:
