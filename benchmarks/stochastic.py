@@ -246,7 +246,7 @@ def epidemic(options):
         slowest, summary = max(slowest, wall), study.summaries[-1]
         print(
             f"epidemic, wave {number}: {wall:.1f} s ({cpu:.1f} s of CPU); "
-            f"{summary['nroy_fraction']:.3g} of the prior left, {summary['matches']} points match; "
+            f"{summary['nroy_fraction']:.3g} of the prior left, {summary['readmitted']:.0%} readmitted; "
             f"the truth scores {study.region().ratio(truth)[0]:.2f} of the cutoff"
         )
     return slowest < 20 and study.region().contains(truth)[0]

@@ -12,7 +12,7 @@ from stochastic_support import exact, overlap, run
 
 from hmwave.criteria.stochastic.parts import Ensemble, Mixture, normal_terms
 from hmwave.criteria.stochastic.replicates import Points
-from hmwave.emulators.noisy import regress_share, regress_variance
+from hmwave.emulators.noisy import Regression, regress_share, regress_variance
 
 ROOT = Path(__file__).parents[1]
 LINE, GRID = {"t": [0, 1]}, np.linspace(0, 1, 1001)
@@ -48,14 +48,14 @@ def test_a_variance_is_learned_without_bias_from_pairs_of_runs():
     rng, x = np.random.default_rng(2), GRID[::4, None]
     true = np.exp(3 * x[:, 0])
     pairs = np.full(len(x), 2)
-    variance = regress_variance(x, true * rng.chisquare(1, len(x)), pairs, x, "matern", 150)
+    variance = regress_variance(x, true * rng.chisquare(1, len(x)), pairs, Regression(x, "matern", 150))
     assert np.abs(np.log(variance(x) / true)).mean() < 0.2
 
 
 def test_many_points_without_a_hit_add_up_to_a_tiny_probability():
     x, count = GRID[::20, None], np.full(51, 10)
     true = special.ndtr(12 * (x[:, 0] - 0.6))
-    gp = regress_share(x, np.random.default_rng(3).binomial(10, true), count, x, "matern", 100)
+    gp = regress_share(x, np.random.default_rng(3).binomial(10, true), count, Regression(x, "matern", 100))
     mean, variance = gp.predict(x)
     chance = special.ndtr(mean / np.sqrt(1 + variance))[:, 0]
     assert np.abs(chance - true).max() < 0.12

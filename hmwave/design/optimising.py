@@ -12,7 +12,7 @@ from hmwave.criteria.stochastic.surface import FEWEST_POINTS, MOST_POINTS, SEARC
 from hmwave.design.base import Situation, unrun
 from hmwave.design.filling import maximin
 from hmwave.emulators.gp import GP
-from hmwave.emulators.noisy import mean_of, preferred, regress
+from hmwave.emulators.noisy import Regression, mean_of, preferred
 
 POOL, ELITE, ROUNDS = 400, 20, 8
 MOST_PICKS = 200  # a larger batch is completed by spreading points
@@ -33,10 +33,8 @@ def _cost_emulator(situation: Situation) -> GP | None:
     if len(rows) < FEWEST_POINTS:
         return None
     shifted, prior = cost[rows] + np.quantile(cost[rows], 0.25) + 1, space.draw(500, situation.rng)
-    return regress(
-        points.x[rows], np.log(shifted), variance[rows] / shifted**2, situation.features(prior),
-        "rational_quadratic", SEARCH_POINTS,
-    )  # fmt: skip
+    regress = Regression(situation.features(prior), "rational_quadratic", SEARCH_POINTS)
+    return regress(points.x[rows], np.log(shifted), variance[rows] / shifted**2)
 
 
 def _pool(situation: Situation, gp: GP) -> Array:

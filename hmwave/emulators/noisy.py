@@ -6,13 +6,14 @@ import numpy as np
 from scipy import special
 
 from hmwave.arrays import Array
-from hmwave.emulators.fitting import emulate
+from hmwave.emulators.fitting import emulate, is_constant
 from hmwave.emulators.gp import GP
 
 LEAST_NUGGET = 1e-10
 MOST_RATIO = 20  # of a sample variance to its prediction, so that one wild run cannot rule
 FULL_SEARCH = 200  # a caller who can afford fewer rows than this gets the log scale alone
 AS_GOOD = 3.0  # a difference in held-out log density that may be luck
+FEWEST_SHARING, FEWEST_SHARED = 4, 30  # columns, and rows
 SWEEPS = 12
 _GRID = np.linspace(-7, 7, 281)
 
@@ -26,20 +27,48 @@ def preferred(badness: Array, most: int, share: float = 0.6) -> Array:
     return order[np.append(np.arange(best), others)]
 
 
-def regress(x: Array, y: Array, known: Array, prior: Array, kernel: str, search: int) -> GP:
-    """A GP of `y`, whose errors have the variances `known`. Put the best rows first.
+@dataclass(frozen=True)
+class Regression:
+    """How to fit a GP to values whose errors have known variances."""
 
-    The hyperparameters, which are most of the cost, are learned from `search` of the rows.
-    """
-    rows = preferred(np.arange(len(x)), search, 0.4)
-    rows = rows if np.ptp(y[rows]) else np.arange(len(x))
-    gp = emulate(x[rows], y[rows], prior, kernel, known=known[rows] if known.any() else None).gp
-    if np.ptp(y) <= 1e-13 * np.abs(y).max():
-        gp = replace(gp, scale=np.array([max(known.mean(), 1e-26 * y[0] ** 2, 1e-200)]))
-    gp = conditioned(gp, x, y, known)
-    # Beside large known errors, only the prior sets the nugget, and that would blur predictions.
-    sharp = conditioned(replace(gp, nugget=min(gp.nugget, LEAST_NUGGET)), x, y, known)
-    return sharp if known.all() and _log_score(sharp) > _log_score(gp) - 1 else gp
+    prior: Array
+    kernel: str
+    search: int  # hyperparameters, which are most of the cost, are learned from this many rows
+    rival: GP | None = None  # other hyperparameters, taken if they predict held-out values better
+
+    def __call__(self, x: Array, y: Array, known: Array) -> GP:
+        """Put the best rows first."""
+        rows = preferred(np.arange(len(x)), self.search, 0.4)
+        rows = rows if np.ptp(y[rows]) else np.arange(len(x))
+        errors = known[rows] if known.any() else None
+        gp = emulate(x[rows], y[rows], self.prior, self.kernel, known=errors).gp
+        if np.ptp(y) <= 1e-13 * np.abs(y).max():
+            scale = np.array([max(known.mean(), 1e-26 * y[0] ** 2, 1e-200)])
+            return conditioned(replace(gp, scale=scale), x, y, known)
+        # Beside large known errors only the prior sets the nugget, which would blur predictions.
+        forms = [(gp, -1.0)]
+        if known.all() and gp.nugget * gp.scale[0] < np.median(known):
+            forms.append((replace(gp, nugget=min(gp.nugget, LEAST_NUGGET)), 0.0))
+        if rival := self.rival:
+            nugget = max(rival.nugget - np.median(known) / rival.scale[0], rival.nugget / 10)
+            forms.append((replace(rival, nugget=float(nugget)), 0.0))
+        gps = [(conditioned(form, x, y, known), bonus) for form, bonus in forms]
+        return max(gps, key=lambda pair: _log_score(pair[0]) + pair[1])[0]
+
+    def sharing(self, x: Array, y: Array) -> list["Regression"]:
+        """One for each column of `y`, with a rival that is learned from all of them at once.
+
+        Many outputs usually vary along the same few directions, which one alone hardly shows.
+        """
+        rows = np.flatnonzero(np.isfinite(y).all(axis=1))
+        lively = np.flatnonzero(~is_constant(y[rows])) if len(rows) >= FEWEST_SHARED else []
+        ways = [self] * y.shape[1]
+        if len(lively) >= FEWEST_SHARING:
+            gp = emulate(x[rows], y[np.ix_(rows, lively)], self.prior, self.kernel).gp
+            for j, column in enumerate(lively):
+                own = replace(gp, y=gp.y[:, [j]], level=gp.level[[j]], scale=gp.scale[[j]])
+                ways[column] = replace(self, rival=own)
+        return ways
 
 
 def _log_score(gp: GP) -> float:
@@ -87,9 +116,7 @@ def _restored(values: Array, power: float, floor: float) -> Array:
     return np.maximum(np.maximum(values, 0) ** (1 / power), floor)
 
 
-def regress_variance(
-    x: Array, variance: Array, count: Array, prior: Array, kernel: str, search: int
-) -> Variance:
+def regress_variance(x: Array, variance: Array, count: Array, regress: Regression) -> Variance:
     """From sample variances of `count` values each. Put the best rows first.
 
     The log of a normal sample's variance has a known bias and spread. A shift makes the held-out
@@ -98,16 +125,16 @@ def regress_variance(
     """
     half = (count - 1) / 2
     logs, known = np.log(variance) - special.digamma(half) + np.log(half), special.zeta(2, half)
-    gp = regress(x, logs, known, prior, kernel, search)
+    gp = regress(x, logs, known)
     ratios = np.exp(np.minimum(np.log(variance) - held_out(gp)[0], np.log(MOST_RATIO)))
     shift = np.log(np.average(ratios, weights=np.sqrt(half)))
     gps = {0.0: replace(gp, y=gp.y + shift, level=gp.level + shift)}
     first = _restored(mean_of(gps[0], x), 0, 0)
     floor = float(first.min() / 2)
-    if search >= FULL_SEARCH and 1e-100 < first.min() <= first.max() / 2:
+    if regress.search >= FULL_SEARCH and 1e-100 < first.min() <= first.max() / 2:
         for power in (0.5, 1.0):
             values = first**power * (1 + power * (np.minimum(variance / first, MOST_RATIO) - 1))
-            gps[power] = regress(x, values, (power * first**power) ** 2 / half, prior, kernel, search)
+            gps[power] = replace(regress, rival=None)(x, values, (power * first**power) ** 2 / half)
 
     def cost(power: float) -> float:
         predicted = _restored(held_out(gps[power])[0], power, floor)
@@ -119,7 +146,7 @@ def regress_variance(
     return Variance(tuple(gps[power] for power in powers), np.array(powers), floor, float(min(doubt, 1)))
 
 
-def regress_share(x: Array, hits: Array, count: Array, prior: Array, kernel: str, search: int) -> GP:
+def regress_share(x: Array, hits: Array, count: Array, regress: Regression) -> GP:
     """A GP for the probit of a probability, from binomial counts.
 
     Expectation propagation finds a normal stand-in for each count. Unlike the counts' own
@@ -128,7 +155,7 @@ def regress_share(x: Array, hits: Array, count: Array, prior: Array, kernel: str
     share = (hits + 0.25) / (count + 0.5)
     values = special.ndtri(share)
     known = share * (1 - share) / count * 2 * np.pi * np.exp(values**2)
-    gp = regress(x, values, known, prior, kernel, search)
+    gp = regress(x, values, known)
     for _ in range(SWEEPS):
         mean, variance = (column[:, 0] for column in gp.leave_one_out())
         variance = np.maximum(variance - known, 1e-8)

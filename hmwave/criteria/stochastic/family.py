@@ -42,7 +42,7 @@ def emulate_stochastic(evidence: Evidence, columns: Array) -> Emulation:
     if len(left):
         ensemble, bands, check = fit_ensemble(Sample.of(evidence, points, evidence.y, left), left)
         emulation += Emulation((ensemble,), (), bands, (check,), _widened(ensemble))
-    if len(noisy):
+    if len(noisy) and evidence.criterion.kind in ("implausibility", "probability"):
         note = (
             f"The runs so far are replicates at {len(points):,} design points. "
             "A point that matches counts once, by its closest run."
@@ -80,10 +80,7 @@ def _two_modes(evidence: Evidence, points: Points, modes: Modes) -> Emulation:
     sample = samples[order[0]]
     count, share, _ = points.moments(modes.high if order[0] == "high" else 1 - modes.high)
     rows = sample.ranked(count > 0, MOST_POINTS)
-    probit = regress_share(
-        points.x[rows], (share * count)[rows], count[rows], evidence.prior,
-        evidence.emulator.kernel, sample.search,
-    )  # fmt: skip
+    probit = regress_share(points.x[rows], (share * count)[rows], count[rows], sample.regression())
     rarest = evidence.criterion.rarest_mode
     mixture = Mixture((first[0], second[0]), probit, rarest, evidence.targets.cutoff)
     note = (

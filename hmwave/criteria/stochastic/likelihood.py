@@ -77,7 +77,7 @@ def _fit(
 ) -> Fit:
     settings, outputs = evidence.criterion, len(evidence.names)
     emulation = emulate_outputs(evidence) if settings.emulate_outputs else Emulation()
-    emulation = replace(emulation, cuts=(), bands=())  # they predict, and judge nothing
+    emulation = Emulation(emulation.parts, checks=emulation.checks)  # they predict, and judge nothing
     usable = np.flatnonzero(np.isfinite(cost))
     notes = list(_left_out(evidence, points, cost, name))
     if len(usable) < FEWEST_POINTS:

@@ -11,7 +11,7 @@ from hmwave.criteria.evidence import Evidence
 from hmwave.criteria.stochastic.moments import can_fit
 from hmwave.criteria.stochastic.replicates import Points
 from hmwave.criteria.stochastic.scales import resolution
-from hmwave.emulators.noisy import mean_of, preferred, regress
+from hmwave.emulators.noisy import Regression, mean_of, preferred
 
 APART = 3.0  # two groups' means, in units of the sum of their sds
 MOST_REPLICATES = 100  # at a point, in the search for groups
@@ -80,7 +80,7 @@ def _boundary(evidence: Evidence, x: Array, two: Array, low: Array, high: Array)
         return np.full(len(x), trials[hits.argmax()])
     rows = preferred(low - high, 300)
     middle, doubt = (low + high)[rows] / 2, ((high - low)[rows] / 8) ** 2
-    gp = regress(x[two][rows], middle, doubt, evidence.prior, evidence.emulator.kernel, 150)
+    gp = Regression(evidence.prior, evidence.emulator.kernel, 150)(x[two][rows], middle, doubt)
     boundary = mean_of(gp, x)
     boundary[two] = (low + high) / 2
     return boundary

@@ -13,13 +13,14 @@ from hmwave.criteria.settings import SURFACES
 from hmwave.criteria.stochastic.parts import Ensemble, Noisy
 from hmwave.criteria.stochastic.replicates import Points, typical_variance
 from hmwave.criteria.stochastic.scales import choose_scale, resolution
-from hmwave.emulators.noisy import held_out, mean_of, planning, preferred, regress, regress_variance
+from hmwave.emulators.noisy import Regression, held_out, mean_of, planning, preferred, regress_variance
 from hmwave.emulators.warps import Warp
 from hmwave.parallel import spread
 from hmwave.targets import implausibility
 
 FEWEST_POINTS = 4
-MOST_POINTS, MOST_VARIANCES = 500, 250
+MOST_POINTS, MOST_VARIANCES = 800, 400
+MOST_SHARED = 400
 SEARCH_WORK = 1.2e6  # outputs times the square of the points that hyperparameters are learned from
 PRIOR_REPLICATES = 6  # the weight of the emulated variance, against a point's own
 MOST_FACTORS = 24
@@ -49,44 +50,59 @@ class Sample:
         badness += 1e-9 * np.random.default_rng(0).random(len(points))
         return cls(evidence, points, y, badness, search)
 
+    def regression(self, effort: float = 1.0) -> Regression:
+        evidence = self.evidence
+        return Regression(evidence.prior, evidence.emulator.kernel, int(effort * self.search))
+
     def ranked(self, usable: Array, most: int) -> Array:
         return np.flatnonzero(usable)[preferred(self.badness[usable], most)]
 
 
 @dataclass(frozen=True)
+class Moments:
+    """One output at each point, on the scale on which it is emulated."""
+
+    column: int
+    warp: Warp
+    count: Array
+    mean: Array
+    variance: Array  # NaN where there are no replicates
+
+    @classmethod
+    def of(cls, sample: Sample, column: int) -> "Moments":
+        evidence, points, values = sample.evidence, sample.points, sample.y[:, column]
+        (count, raw_mean, raw_variance), warp = points.moments(values), Warp()
+        if evidence.emulator.transform == "auto":
+            warp = choose_scale(points, values, sample.ranked(count > 1, 100), evidence.prior)
+        slope = warp.slope(np.nan_to_num(raw_mean))
+        _, mean, variance = points.moments(warp(values))
+        if evidence.criterion.match == "mean":
+            mean, variance = warp(raw_mean), raw_variance * slope**2
+        # Replicates that happen to agree show that the variance is small, and not that it is zero.
+        least = np.quantile(variance[variance > 0], 0.02) / 4 if variance.any() else 1e-200
+        floor = np.maximum((resolution(values) * slope) ** 2 / 12, least)
+        return cls(column, warp, count, mean, np.where(count > 1, np.fmax(variance, floor), np.nan))
+
+
+@dataclass(frozen=True)
 class Column:
+    moments: Moments
     output: Noisy
     design: Band | None  # what further runs should pin down
     held: Array  # (3, points): the mean given the other points, its error, and its variance
     noise: Array  # (points,)
 
 
-def fit_column(sample: Sample, column: int) -> Column:
-    evidence, points, values = sample.evidence, sample.points, sample.y[:, column]
-    prior, kernel = evidence.prior, evidence.emulator.kernel
-    count, raw_mean, raw_variance = points.moments(values)
-    warp, of_mean = Warp(), evidence.criterion.match == "mean"
-    if evidence.emulator.transform == "auto":
-        warp = choose_scale(points, values, sample.ranked(count > 1, 100), prior)
-    slope = warp.slope(np.nan_to_num(raw_mean))
-    _, mean, variance = points.moments(warp(values))
-    if of_mean:
-        mean, variance = warp(raw_mean), raw_variance * slope**2
-    # Replicates that happen to agree show that the variance is small, and not that it is zero.
-    least = np.quantile(variance[variance > 0], 0.02) / 4 if variance.any() else 1e-200
-    floor = np.maximum((resolution(values) * slope) ** 2 / 12, least)
-    variance = np.maximum(variance, floor)
-
+def fit_column(sample: Sample, moments: Moments, of_means: Regression, of_logs: Regression) -> Column:
+    evidence, points, count, mean = sample.evidence, sample.points, moments.count, moments.mean
     rows = sample.ranked(count > 1, MOST_VARIANCES)
-    scatter = regress_variance(
-        points.x[rows], variance[rows], count[rows], prior, kernel, sample.search // 2
-    )
+    scatter = regress_variance(points.x[rows], moments.variance[rows], count[rows], of_logs)
     noise = scatter(points.x)
     weight = np.maximum(count - 1, 0) / (count - 1 + PRIOR_REPLICATES)
-    known = (weight * variance + (1 - weight) * noise) / np.maximum(count, 1)
+    known = (weight * np.nan_to_num(moments.variance) + (1 - weight) * noise) / np.maximum(count, 1)
 
     rows = sample.ranked(count > 0, MOST_POINTS)
-    gp = regress(points.x[rows], mean[rows], known[rows], prior, kernel, sample.search)
+    gp = of_means(points.x[rows], mean[rows], known[rows])
     means, errors = held_out(gp)
     near = rows[: max(len(rows) // 3, FEWEST_POINTS)]
     # Hyperparameters have seen the held-out points, which flatters few runs most.
@@ -95,10 +111,10 @@ def fit_column(sample: Sample, column: int) -> Column:
     own = np.maximum(gp.leave_one_out()[1][:, 0] - known[rows], 0) * factor
     held = np.full((3, len(points)), np.nan)
     held[:, rows] = means, (mean[rows] - means) / np.sqrt(own + known[rows]), own
-    band = Band.of(gp.scaled(factor), warp, evidence.targets, column)
+    band = Band.of(gp.scaled(factor), moments.warp, evidence.targets, moments.column)
 
-    output = Noisy(band, scatter, of_mean)
-    return Column(output, _design_band(sample, output, count, noise), held, noise)
+    output = Noisy(band, scatter, evidence.criterion.match == "mean")
+    return Column(moments, output, _design_band(sample, output, count, noise), held, noise)
 
 
 def _design_band(sample: Sample, output: Noisy, count: Array, noise: Array) -> Band | None:
@@ -106,7 +122,7 @@ def _design_band(sample: Sample, output: Noisy, count: Array, noise: Array) -> B
 
     Near that edge, the error in a point's variance matters more than the error in its mean.
     """
-    band, evidence, rows = output.band, sample.evidence, sample.ranked(count > 0, MOST_VARIANCES)
+    band, evidence, rows = output.band, sample.evidence, sample.ranked(count > 0, 250)
     if not band.matched or evidence.criterion.kind in SURFACES:
         return None
     if output.of_mean:
@@ -115,7 +131,7 @@ def _design_band(sample: Sample, output: Noisy, count: Array, noise: Array) -> B
     z, share = (mean_of(band.gp, x) - band.centre) / np.sqrt(total), noise[rows] / total
     known = (share + (z * share) ** 2 / 2) / count[rows] / (band.cutoff**2 + z**2)
     z = np.arcsinh(z / band.cutoff)
-    gp = regress(x, z, known, evidence.prior, evidence.emulator.kernel, sample.search // 2)
+    gp = sample.regression(0.5)(x, z, known)
     below, above = np.where(np.isinf([band.below, band.above]), np.inf, np.arcsinh(1) / band.cutoff)
     return Band(planning(gp), Warp(), band.column, 0.0, float(below), float(above), band.cutoff)
 
@@ -125,11 +141,21 @@ def can_fit(points: Points, values: Array) -> bool:
     return bool((count > 0).sum() >= FEWEST_POINTS and (count > 1).any())
 
 
+def _fit_columns(sample: Sample, columns: Array) -> list[Column]:
+    moments = [Moments.of(sample, int(column)) for column in columns]
+    rows = sample.ranked(np.all([own.count > 0 for own in moments], axis=0), MOST_SHARED)
+    means, variances = np.array([(own.mean[rows], own.variance[rows]) for own in moments]).transpose(1, 2, 0)
+    of_means = sample.regression().sharing(sample.points.x[rows], means)
+    of_logs = sample.regression(0.5).sharing(sample.points.x[rows], np.log(variances))
+    tasks = zip(moments, of_means, of_logs, strict=True)
+    return spread(lambda task: fit_column(sample, *task), tasks, len(sample.points) > 100)
+
+
 def fit_ensemble(
     sample: Sample, columns: Array, label: str = ""
 ) -> tuple[Ensemble, tuple[Band, ...], Check]:
     """The emulator, what further runs should pin down, and its checks, which are by point."""
-    fits = spread(lambda c: fit_column(sample, int(c)), columns, len(sample.points) > 100)
+    fits = _fit_columns(sample, columns)
     points, y = sample.points, sample.y[:, columns]
     used = np.isfinite([fit.held[0] for fit in fits]).all(axis=0)
     near = sample.ranked(used, MOST_POINTS)[: max(used.sum() // 3, 10)]
@@ -141,17 +167,16 @@ def fit_ensemble(
         _loadings(fits, warped, Points(points.x, points.index[rows])),
         _widening(fits, warped, points.index[rows]),
     )
-    tested = np.isfinite([fit.held[0] for fit in fits]).any(axis=0)
-    values, means = [], []
-    for fit, own in zip(fits, y.T, strict=True):
-        warp = fit.output.band.warp
-        plain = fit.output.of_mean
-        values.append(points.moments(own)[1] if plain else warp.inverse(points.moments(warp(own))[1]))
-        means.append(warp.inverse(fit.held[0]))
-    names = np.array([sample.evidence.names[column] for column in columns])
-    arrays = (np.array(a).T[tested] for a in (values, means, [fit.held[1] for fit in fits]))
-    check = Check(f"leave-one-point-out{label}", names, *arrays)
-    return ensemble, tuple(fit.design for fit in fits if fit.design), check
+    bands = tuple(fit.design for fit in fits if fit.design)
+    return ensemble, bands, _check(sample, fits, f"leave-one-point-out{label}")
+
+
+def _check(sample: Sample, fits: list[Column], method: str) -> Check:
+    names = np.array([sample.evidence.names[fit.moments.column] for fit in fits])
+    values = [fit.moments.warp.inverse(fit.moments.mean) for fit in fits]
+    means = [fit.moments.warp.inverse(fit.held[0]) for fit in fits]
+    arrays = np.array([values, means, [fit.held[1] for fit in fits]]).transpose(0, 2, 1)
+    return Check(method, names, *arrays[:, np.isfinite(arrays[2]).any(axis=1)])
 
 
 def _loadings(fits: list[Column], warped: Array, points: Points) -> Array:

@@ -102,7 +102,18 @@ class Ensemble:
         logs = np.zeros((len(x), len(self.outputs)))
         for j, output in self._matched:
             logs[:, j] = output.log_chance(x, self.widening)
-        return logs
+        # Outputs that move together pass together, so all but the worst count for less.
+        worst = np.arange(logs.shape[1]) == logs.argmin(axis=1)[:, None]
+        return np.where(worst, logs, self._independence * logs)
+
+    @cached_property
+    def _independence(self) -> float:
+        """From 0, if the matched outputs are perfectly correlated, to 1 if not at all."""
+        loadings = self.loadings[[j for j, _ in self._matched]]
+        if (count := len(loadings)) < 2:
+            return 1.0
+        squares = np.sum((loadings.T @ loadings) ** 2) - np.sum((loadings**2).sum(axis=1) ** 2)
+        return float(np.sqrt(max(count**2 / (count + squares) - 1, 0) / (count - 1)))
 
     def log_likelihood(self, x: Array, hopeful: bool = False) -> Array:
         """With `hopeful`, about as high as it could be, given the emulators' errors."""

@@ -10,7 +10,7 @@ from hmwave.criteria.band import Band
 from hmwave.criteria.base import Chancy
 from hmwave.criteria.evidence import Evidence
 from hmwave.emulators.gp import GP
-from hmwave.emulators.noisy import held_out, mean_of, preferred, regress
+from hmwave.emulators.noisy import Regression, held_out, mean_of, preferred
 from hmwave.emulators.warps import Warp
 
 SURE = float(-special.ndtri(0.001))  # a point goes when its chance of passing is below this tail
@@ -101,7 +101,7 @@ def fit_surface(
         values, known = warp(capped), variance * warp.slope(capped) ** 2
         if bend:
             known += (BLUR * np.maximum(values - warp(np.array(edge)), 0)) ** 2
-        gp = regress(x, values, known, evidence.prior, evidence.emulator.kernel, search)
+        gp = Regression(evidence.prior, evidence.emulator.kernel, search)(x, values, known)
         return _cut(gp, warp, rows, edge, depth)
 
     typical = max(float(np.quantile(capped, 0.75)) - least, 4 * depth)
