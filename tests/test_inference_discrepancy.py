@@ -61,7 +61,7 @@ def test_a_learned_discrepancy_gives_the_posterior_that_brute_force_does(new_stu
 
     # Over the whole prior, so a region that cut the posterior short would show.
     unit = stats.qmc.Sobol(4, rng=0).random(2**16).T[:, :, None, None]
-    slope, sd, rough = 4 * unit[0], values.std(ddof=1) * unit[1], unit[2] ** 5
+    slope, sd, rough = 4 * unit[0], 2 * values.std(ddof=1) * unit[1], unit[2] ** 5
     r = 5**0.5 * np.abs(X[seen, None] - X[seen]) / (0.5 * np.exp(0.8 * stats.norm.ppf(unit[3])))
     same = np.eye(len(values))
     total = sd**2 * ((1 - rough) * (1 + r + r**2 / 3) * np.exp(-r) + rough * same) + 0.03**2 * same

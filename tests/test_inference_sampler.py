@@ -7,10 +7,12 @@ from scipy import signal, special, stats
 from hmwave.inference.convergence import effective_size, normal_ranks, resampled, rhat
 from hmwave.inference.gaussian import Spectral, log_dense
 from hmwave.inference.sampler import sample
+from hmwave.inference.walking import Walk
 
 
 def run(log_density, start, count=3000, cap=1_000_000):
-    return sample(lambda unit, _: log_density(unit), start, count, cap, np.random.default_rng(1))
+    walk = Walk(lambda unit, _: log_density(unit), np.random.default_rng(1))
+    return sample(walk, start, count, cap)
 
 
 def uniform(*shape):

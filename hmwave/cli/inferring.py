@@ -1,5 +1,6 @@
 """Commands that come after the waves."""
 
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,18 +17,34 @@ from hmwave.cli.common import (
     run_argument,
     say,
 )
-from hmwave.cli.progress import Progress
+from hmwave.cli.progress import LINE_SECONDS, Progress
 from hmwave.errors import HmwaveError, InputError, TryLater, listing
 
 if TYPE_CHECKING:
+    from hmwave.inference.posterior import Effort
     from hmwave.inference.stored import Forecast, Posterior, Sensitivity
     from hmwave.study import Study
 
 COUNT = click.IntRange(1, MOST_DRAWS)
+QUIET_SECONDS = 10
 EXACT = ("importance", "delayed-acceptance")
 only_option = click.option(
     "--only", multiple=True, metavar="NAME", help="Just this output. May be given again."
 )
+
+
+def _effort(cap: int | None) -> "Effort":
+    from hmwave.inference.posterior import Effort
+
+    due = time.monotonic() + QUIET_SECONDS
+
+    def tell(calls: int) -> None:
+        nonlocal due
+        if time.monotonic() > due:
+            due = time.monotonic() + LINE_SECONDS
+            say(f"Sampling the posterior: {calls:,} emulator calls so far")
+
+    return Effort(cap, tell)
 
 
 def _keep(study: "Study", *results: "Posterior | Forecast | Sensitivity") -> None:
@@ -71,7 +88,7 @@ def _polish(study: "Study", runs: int | None, jobs: int | None, cap: int | None)
     from hmwave.inference.posterior import calibrate as draw
     from hmwave.wave.loop import Orders, advance
 
-    before = draw(study, 1, cap)
+    before = draw(study, 1, _effort(cap))
     if study.last_wave == study.judged:
         if not plan_polish(study, before, runs or study.config.wave_size):
             say("Nothing to polish: every draw of the posterior has been run.")
@@ -98,8 +115,8 @@ def _with_runs(
     if method in EXACT:
         with Progress(study.path) as progress:
             progress.stage(study.judged, "correcting the posterior with simulator runs")
-            return exact.correct(study, method, count, runs, cap, jobs, progress.progress)
-    found = posterior.calibrate(study, count, cap)
+            return exact.correct(study, method, count, runs, _effort(cap), jobs, progress.progress)
+    found = posterior.calibrate(study, count, _effort(cap))
     assert before
     note = f"Polished. {posterior.change(before.values, found.values, study.config.space.names)}"
     return replace(found, notes=(note, *found.notes))
@@ -152,7 +169,7 @@ def calibrate(
         elif method == "abc":
             found = rejection.reject(study, count, tolerance)
         else:
-            found = posterior.calibrate(study, count, cap)
+            found = posterior.calibrate(study, count, _effort(cap))
         _accept(study, found, unconverged)
         (stored.save if simulates else _keep)(study, found)
     if discrepancy:
@@ -200,7 +217,7 @@ def forecast(
         wanted = [] if given is None else elsewhere.read_places(given, study.config, only)
         draws = stored.posterior(study) if under in (None, "posterior") else None
         if under == "posterior" and not draws:
-            _accept(study, draws := posterior.calibrate(study, 1))
+            _accept(study, draws := posterior.calibrate(study, 1, _effort(None)))
             _keep(study, draws)
         source = draws or under or "nroy"
         if given is None:
@@ -238,7 +255,7 @@ def sensitivity(run: Path, effects: bool, only: tuple[str, ...], output: Path | 
         found = analyse(study, columns=export.chosen(study.config, only))
         if not only:
             _keep(study, found)
-    say("\n".join(export.findings(found)))
+    say("\n".join(export.findings(found, study.config)))
     if not only and len(found.outputs) < (columns := len(study.config.columns)):
         say(
             f"These are {len(found.outputs):,} of the {columns:,} outputs; name others with --only."

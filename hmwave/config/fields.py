@@ -33,12 +33,12 @@ def flat(given: Any) -> Any:
 
 
 def _scatter(observed: Any) -> float:
-    """The observations' sd: a model that is further out than this explains none of them."""
+    """Twice the observations' sd: a smooth process shows only part of its own over one range."""
     values = np.array([to_number(str(value)) for value in flat(observed)], dtype=float)
     values = values[np.isfinite(values)]
     if len(values) < 3 or not np.ptp(values):
         raise ValueError("the discrepancy needs an `sd`, or 3 observations that differ")
-    return float(values.std(ddof=1))
+    return 2 * float(values.std(ddof=1))
 
 
 def pack(matrix: Array) -> str:
@@ -69,7 +69,7 @@ class Errors(Section):
     """The correlations that hmwave read from either file."""
     learn: bool = False
     """For a discrepancy: `calibrate` learns it. `sd` is then the most that it may be, by default
-    the observations' own spread, and `length` is a guess."""
+    twice the observations' own sd, and `length` is a guess."""
 
     @model_validator(mode="before")
     @classmethod

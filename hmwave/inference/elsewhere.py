@@ -4,6 +4,7 @@ The simulator is interpolated there by a GP over the coordinates, whose error co
 emulator's. The discrepancy is a process over all coordinates, and needs no interpolation.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -92,7 +93,7 @@ class Places:
         own, shape, seen = self.field.discrepancy, tuple(map(len, self.wider)), self.field.seen
         flat = np.ravel_multi_index(tuple(self.indices), shape)
         # A matrix from a file says nothing of new places, so it is left out.
-        unit = replace(own, sd=np.broadcast_to(1.0, np.prod(shape)), axes=self.wider, given=None)
+        unit = replace(own, sd=np.broadcast_to(1.0, math.prod(shape)), axes=self.wider, given=None)
         cross = most[seen, None] * unit.matrix(flat[seen], flat[rows]) * most[rows]
         mean, explained = process.spectral.given(cross, hyper[:, 0], *known)
         return mean, np.maximum(most[rows] ** 2 - explained, 0)

@@ -19,7 +19,7 @@ from hmwave.inference.convergence import (
     weighted_size,
 )
 from hmwave.inference.model import Model
-from hmwave.inference.posterior import FEWEST_DRAWS, change, run_chains, summarised
+from hmwave.inference.posterior import FEWEST_DRAWS, Effort, change, run_chains, summarised
 from hmwave.inference.simulated import LIKELIHOODS, Simulated, require_likelihood
 from hmwave.inference.stored import Posterior
 from hmwave.inference.walking import Walk, Walkers
@@ -49,12 +49,12 @@ def check(study: Study, method: str, points: int | None) -> None:
 
 
 def correct(
-    study: Study, method: str, count: int, points: int | None, cap: int | None,
+    study: Study, method: str, count: int, points: int | None, effort: Effort,
     jobs: int | None, progress: Callable[[int, int], None],
 ) -> Posterior:  # fmt: skip
     """The caller holds the lock. No run is spent on an emulator's posterior that is unconverged."""
     model, points, count = Model.of(study), points or POINTS, max(count, FEWEST_DRAWS)
-    chains = run_chains(study, model, points, cap)
+    chains = run_chains(study, model, points, effort)
     if not chains.converged:
         return summarised(study, model, chains, chains.draws(count))
     # Points and seeds come in one order, so a larger budget reuses the runs of a smaller.

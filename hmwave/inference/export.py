@@ -130,17 +130,22 @@ def effect_table(found: Sensitivity, space: Space) -> Table:
     return {name: c[used] for name, c in (table | {"mean": found.effects.ravel()}).items()}
 
 
-def findings(found: Sensitivity) -> Iterator[str]:
+def findings(found: Sensitivity, config: Config) -> Iterator[str]:
     """Sentences on each parameter, and on the outputs whose indices are in doubt."""
+    owners = dict(zip(config.columns, config.owners, strict=True))
+
+    def named(rows: Array) -> str:
+        return listing(dict.fromkeys(owners[name] for name in found.outputs[rows]), 4)
+
     for column, name in enumerate(found.parameters[:MOST_LINES]):
         clauses = []
         for verb, size, counts in (
             ("moves", found.total[:, column], found.active[:, column]),
             ("is constrained by", found.constraint[:, column], found.constraint[:, column] > 0),
         ):
-            if rows := [row for row in np.argsort(-size, kind="stable") if counts[row]]:
-                clauses.append(f"{verb} {listing(found.outputs[rows], 4)}")
+            order = np.argsort(-size, kind="stable")
+            if counts.any():
+                clauses.append(f"{verb} {named(order[counts[order]])}")
         yield f"{name} {'; '.join(clauses) or 'is active in no output'}."
     if (vague := found.unexplained > 0.1).any():
-        names = listing(found.outputs[vague])
-        yield f"Emulated poorly over the prior, and so with wide intervals: {names}."
+        yield f"Emulated poorly over the prior, and so with wide intervals: {named(vague)}."

@@ -27,7 +27,8 @@ from hmwave.space import Space
 from hmwave.study import Study
 from hmwave.targets import Targets
 
-CHUNK = 500  # points a task; fixed, so that results do not depend on the number of cores
+# Points a task, which must not follow the number of cores. Costly emulators repay more tasks.
+CHUNK, SMALL_CHUNK, COSTLY = 500, 125, 4000
 MOST_VALUES = 2_000_000  # predicted in one task
 TYPICAL = 200  # points that stand for the region
 
@@ -134,7 +135,8 @@ class Model:
                 logs[hopeful[~self.region.contains(values[hopeful])]] = -np.inf
             return logs
 
-        size = max(min(CHUNK, MOST_VALUES // self.fit.outputs), 1)
+        size = SMALL_CHUNK if work(self.config, self.fit) > COSTLY else CHUNK
+        size = max(min(size, MOST_VALUES // self.fit.outputs), 1)
         return np.hstack(spread(task, np.array_split(np.arange(len(unit)), -(-len(unit) // size))))
 
     def log_likelihood(self, unit: Array, values: Array) -> Array:
@@ -180,6 +182,12 @@ class Model:
         """The targets that have no emulator, in words."""
         lacking = self.targets.matched & np.isnan(self.usual.mean).all(axis=0)
         return listing(np.array(self.config.columns)[lacking])
+
+
+def work(config: Config, fit: Fit) -> int:
+    """A measure of one prediction's cost: emulators times design points."""
+    emulators = sum(min(len(part.columns), 30) for part in fit.emulation.parts)  # a part has many
+    return max(emulators, 1) * min(max(len(fit.matching) // config.replicates, 100), 600)
 
 
 def residuals(field: Field, outputs: Prediction) -> tuple[Array, Array]:

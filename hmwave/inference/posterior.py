@@ -1,7 +1,7 @@
 """The posterior on the newest wave's emulators, inside its region."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from hmwave.inference.discrepancy import Learned
 from hmwave.inference.model import MOST_VALUES, Model, residuals
 from hmwave.inference.sampler import Chains, sample
 from hmwave.inference.stored import Discrepancy, Posterior
+from hmwave.inference.walking import Walk
 from hmwave.study import Study
 
 FEWEST_DRAWS = 2000  # are kept, however few are asked for, since forecasts need them
@@ -22,16 +23,23 @@ VAGUE = 0.25  # emulator variance over the target's, from which polishing is wor
 PRESSED = 0.85  # the median amplitude at which a discrepancy is held down by its allowance
 
 
-def run_chains(study: Study, model: Model, count: int, cap: int | None = None) -> Chains:
-    unit, rng = study.cloud().unit, study.rng(study.finished(), "inference")
+@dataclass(frozen=True)
+class Effort:
+    cap: int | None = None  # on emulator evaluations
+    tell: Callable[[int], None] = lambda _: None  # is given their number so far
+
+
+def run_chains(study: Study, model: Model, count: int, effort: Effort | None = None) -> Chains:
+    effort, rng = effort or Effort(), study.rng(study.finished(), "inference")
+    unit, cap = study.cloud().unit, effort.cap or CAP + CAP_PER_DRAW * count
     start = np.hstack([unit, rng.random((len(unit), len(model.names) - model.space.size))])
-    return sample(model.density, start, count, cap or CAP + CAP_PER_DRAW * count, rng)
+    return sample(Walk(model.density, rng, tell=effort.tell), start, count, cap)
 
 
-def calibrate(study: Study, count: int, cap: int | None = None) -> Posterior:
+def calibrate(study: Study, count: int, effort: Effort | None = None) -> Posterior:
     """At least `count` draws. Whether they have converged is for the caller to check."""
     model = Model.of(study)
-    chains = run_chains(study, model, count, cap)
+    chains = run_chains(study, model, count, effort)
     found = summarised(study, model, chains, chains.draws(max(count, FEWEST_DRAWS)))
     return replace(found, notes=(*found.notes, *_on_polishing(study, model, found)))
 

@@ -17,10 +17,11 @@ from hmwave.inference.convergence import (
     rhat,
     weighted_size,
 )
-from hmwave.inference.walking import Density, Walk, Walkers
+from hmwave.inference.walking import Walk, Walkers
 from hmwave.region.mixture import Proposal, fit_proposal
 
-CHAINS = 500
+CHAINS, FEW_CHAINS = 500, 200  # the second if they move slowly, since each must then run long
+SLOW = 10  # moves that one heat takes
 SURVIVAL = 0.4  # the effective share of the sample that a rise in heat leaves
 MEMORY = 0.4  # moves at one heat go on until walkers keep only so much of their past ...
 MOST_MOVES = 30  # ... or for this long
@@ -41,7 +42,7 @@ class Chains:
 
     @property
     def converged(self) -> bool:
-        return bool(self.ess.min() >= CHAIN_ESS * CHAINS and self.rhat.max() <= MOST_RHAT)
+        return bool(self.ess.min() >= CHAIN_ESS * len(self.unit) and self.rhat.max() <= MOST_RHAT)
 
     def draws(self, count: int) -> Array:
         """Evenly spaced, chain after chain."""
@@ -49,30 +50,29 @@ class Chains:
         return unit[((np.arange(count) + 0.999) * len(unit) / count).astype(int)]
 
 
-def sample(
-    density: Density, start: Array, count: int, cap: int, rng: np.random.Generator
-) -> Chains:
+def sample(walk: Walk, start: Array, count: int, cap: int) -> Chains:
     """Until every dimension has `count` effective draws, or `cap` evaluations are spent."""
-    walk = Walk(density, rng, evaluations=len(start))
-    walkers, proposal = _tempered(walk, Walkers.at(start, density), cap // 2)
-    walkers = walkers[np.arange(CHAINS) * len(walkers) // CHAINS]
-    wanted, steps = max(count, CHAIN_ESS * CHAINS), FIRST_STEPS
-    records = max(MOST_RECORDS, 4 * wanted // CHAINS)
+    walk.evaluations += len(start)
+    walkers, proposal, moves = _tempered(walk, Walkers.at(start, walk.density), cap // 2)
+    chains = CHAINS if moves < SLOW else FEW_CHAINS
+    walkers = walkers[np.arange(chains) * len(walkers) // chains]
+    wanted, steps = max(count, CHAIN_ESS * chains), max(FIRST_STEPS, 4 * moves)
+    records = max(MOST_RECORDS, 4 * wanted // chains)
     while True:  # warm up: these draws only shape the proposals
         walkers, trace = _run(walk, walkers, proposal, steps, -(-steps // MOST_RECORDS), tune=True)
         found = _diagnosed(trace, walk, proposal)
-        if found.ess.min() >= 2 * CHAINS or walk.evaluations + 4 * steps * CHAINS > cap:
+        if found.ess.min() >= 2 * chains or walk.evaluations + 4 * steps * chains > cap:
             break
         points = trace[:, :: trace.shape[1] // 4].reshape(-1, trace.shape[2])
-        proposal, steps = fit_proposal(points, np.ones(len(points)), rng), 2 * steps
+        proposal, steps = fit_proposal(points, np.ones(len(points)), walk.rng), 2 * steps
     needed = int(1.3 * steps * wanted / found.ess.min())
-    thin, trace = max(min(needed, cap // CHAINS) // records, 1), trace[:, :0]
+    thin, trace = max(min(needed, cap // chains) // records, 1), trace[:, :0]
     while True:
-        steps = max(min(needed, (cap - walk.evaluations) // CHAINS), FIRST_STEPS // 3 * thin)
+        steps = max(min(needed, (cap - walk.evaluations) // chains), FIRST_STEPS // 3 * thin)
         walkers, more = _run(walk, walkers, proposal, steps, thin)
         trace = np.hstack([trace, more])
         found = _diagnosed(trace, walk, proposal)
-        if (found.converged and found.ess.min() >= wanted) or walk.evaluations + CHAINS > cap:
+        if (found.converged and found.ess.min() >= wanted) or walk.evaluations + chains > cap:
             return found
         needed = int(trace.shape[1] * thin * np.clip(1.2 * wanted / found.ess.min() - 1, 0.25, 2))
         if trace.shape[1] > 2 * records:
@@ -96,8 +96,11 @@ def _diagnosed(trace: Array, walk: Walk, proposal: Proposal) -> Chains:
     )
 
 
-def _tempered(walk: Walk, walkers: Walkers, cap: int) -> tuple[Walkers, Proposal]:
-    """Sequential Monte Carlo under likelihood^heat, as the heat rises from 0 to 1."""
+def _tempered(walk: Walk, walkers: Walkers, cap: int) -> tuple[Walkers, Proposal, int]:
+    """Sequential Monte Carlo under likelihood^heat, as the heat rises from 0 to 1.
+
+    Also gives the number of moves that the last heat took.
+    """
     count, heat = len(walkers), 0.0
     walkers = walkers[np.isfinite(walkers.logs)]
     if len(walkers) < 2:
@@ -108,13 +111,13 @@ def _tempered(walk: Walk, walkers: Walkers, cap: int) -> tuple[Walkers, Proposal
         last, heat, weights = rise == 1 - heat, heat + rise, np.exp(rise * gaps)
         proposal = fit_proposal(walkers.unit, weights + 1e-9, walk.rng)
         walkers, past = walkers[resampled(weights, count, walk.rng)], np.ones(count)
-        for _ in range(MOST_MOVES if walk.evaluations < cap else 1):
+        moves, most = 0, MOST_MOVES if walk.evaluations < cap else 1
+        while moves < most and past.mean() > MEMORY:
             walkers, kept = walk.step(walkers, proposal, heat, tune=True)
-            if (past := past * kept).mean() < MEMORY:
-                break
+            past, moves = past * kept, moves + 1
         if last:
             break
-    return walkers, fit_proposal(walkers.unit, np.ones(count), walk.rng)
+    return walkers, fit_proposal(walkers.unit, np.ones(count), walk.rng), moves
 
 
 def _rise(gaps: Array, most: float) -> float:

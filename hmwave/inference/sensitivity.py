@@ -11,6 +11,7 @@ import numpy as np
 
 from hmwave.arrays import Array
 from hmwave.design.filling import sobol
+from hmwave.inference.model import work
 from hmwave.inference.stored import Sensitivity
 from hmwave.parallel import spread
 from hmwave.prediction import Prediction
@@ -19,7 +20,7 @@ from hmwave.study import Study
 from hmwave.targets import Targets, implausibility
 
 POINTS, QUICK_POINTS, FEWEST_POINTS = 8192, 1024, 256
-PREDICTIONS, QUICK_PREDICTIONS = 5_000_000, 300_000  # points x parameters x emulators
+WORK, QUICK_WORK = 400_000_000, 30_000_000  # predictions times `model.work`
 MOST_VALUES = 10_000_000  # points x outputs
 MOST_OUTPUTS = 2000  # more are thinned, unless they are asked for
 KNOTS = np.array([0.001, 0.01, 0.03, *np.linspace(1, 15, 15) / 16, 0.97, 0.99, 0.999])
@@ -49,10 +50,9 @@ def analyse(
         whole = fit.predict(space.features(space.from_unit(unit)))
         return Prediction(*(a[:, columns] for a in (whole.mean, whole.variance, whole.noise)))
 
-    emulators = sum(min(len(part.columns), 30) for part in fit.emulation.parts)  # a part has many
-    work = (space.size + 1) * max(emulators, 1)
-    most, budget = (QUICK_POINTS, QUICK_PREDICTIONS) if quick else (POINTS, PREDICTIONS)
-    count = 2 ** int(np.log2(max(min(most, budget // work, MOST_VALUES // outputs), FEWEST_POINTS)))
+    cost = (space.size + 1) * work(config, fit)
+    most, budget = (QUICK_POINTS, QUICK_WORK) if quick else (POINTS, WORK)
+    count = 2 ** int(np.log2(max(min(most, budget // cost, MOST_VALUES // outputs), FEWEST_POINTS)))
     unit, other = _pairs(space, count, quick, rng)
     base = predict(unit)
     variance = base.mean.var(axis=0)

@@ -46,6 +46,7 @@ class Walk:
     leaps: float = 0.5  # their share of the proposals
     stride: float = 0.5  # the typical local step
     evaluations: int = 0
+    tell: Callable[[int], None] = lambda _: None  # is given that number after each step
 
     def step(
         self, walkers: Walkers, proposal: Proposal, heat: float = 1.0, tune: bool = False
@@ -63,6 +64,7 @@ class Walk:
             logs[inside] = self.density(trial[inside], floor[inside])
         moved = logs > floor
         self.evaluations += count
+        self.tell(self.evaluations)
         if tune:
             self._tune(moved, leap, strides)
         kept = np.sqrt(1 - moved * strides**2)
