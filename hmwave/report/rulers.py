@@ -34,7 +34,8 @@ class Ruler:
         found = found[np.isfinite(found) & (found > 0 if log else True)]
         low, high = (float(found.min()), float(found.max())) if len(found) else (1.0, 1.0)
         if log is None:
-            log = low > 0 and high > LOG_RATIO * low and np.median(found) < high / 5
+            few, half = np.quantile(np.append(found, high), [0.05, 0.5])
+            log = low > few / 1000 > 0 and high > LOG_RATIO * low and half < high / 5
         if high - low <= 1e-12 * abs(high):
             low, high = low - (abs(low) / 10 or 1), high + (abs(high) / 10 or 1)
         return cls(low, high, name, bool(log)).part(-0.05, 1.05)

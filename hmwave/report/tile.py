@@ -132,8 +132,10 @@ class Tile:
             path += [(np.nan, np.nan), (x0, at), (x0 - TICK, at)]
         self._draw(*np.array(path).T, color=SOFT, lw=0.4 if boxed else 0.6, zorder=3)
         if title:
-            fitting = label(title, int((self.width + 0.15) / (LETTER * 8.6)))
-            write(self.axes, x0, y1 - 0.1, fitting, ha="left", weight="bold", size=8)
+            room = (self.width + 0.15) / (1.07 * LETTER)  # bold letters are wider
+            size = 8 if 8 * len(title) <= room else TICK_SIZE
+            fitting = label(title, int(room / size))
+            write(self.axes, x0, y1 - 0.1, fitting, ha="left", weight="bold", size=size)
         return self
 
     def _name(self, x: float, y: float, ruler: Ruler, length: float, **style: Any) -> None:
@@ -142,7 +144,7 @@ class Tile:
         if ruler.base:
             text = f"{text} less {number(ruler.base, 15)}".strip()
         if text:
-            write(self.axes, x, y, text, size=size, linespacing=0.95, **style)
+            write(self.axes, x, y, text, size=size, linespacing=1.1, **style)
 
     def _bottom_ticks(self, slant: bool, shared: bool) -> list[float]:
         """As many as fit. A few choices are all named, if need be in short."""

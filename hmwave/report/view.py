@@ -126,6 +126,11 @@ class View:
         scores = self.fit.judge.scores(self.space.features(self.prior[:20]))
         return self.cutoff == self.targets.cutoff and bool(scores.any())
 
+    @property
+    def emulated(self) -> bool:
+        """Whether there is any emulator, and so any ground for an estimate."""
+        return bool(self.fit.emulation.parts or self.fit.emulation.bands)
+
     @cached_property
     def unit(self) -> str:
         """What is counted as matching."""

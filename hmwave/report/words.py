@@ -71,7 +71,8 @@ def wrapped(name: str, width: int) -> str:
     text = label(name, 2 * width)
     if len(text) <= width:
         return text
-    breaks = [at for at in range(len(text) - width, width + 1) if at and text[at - 1] in "_ -.]"]
+    places = range(max(len(text) - width - 1, 1), width + 2)
+    breaks = [at for at in places if text[at - 1] in "_ -.]"]
     at = breaks[-1] if breaks else width
     return f"{text[:at]}\n{text[at:]}"
 

@@ -82,7 +82,8 @@ def _facts(view: View) -> Facts:
             ]
         )
     left = f"of the prior is not ruled out, with a relative error of {error / volume:.0%}"
-    precision = percent(summary["precision"]), "of that region is expected to match if it is run"
+    expected = percent(summary["precision"]) if view.emulated else "An unknown share"
+    precision = expected, "of that region is expected to match if it is run"
     return Facts([(share(volume), left), precision, *counts])
 
 
@@ -92,7 +93,9 @@ def _steps(view: View, status: dict[str, Any]) -> Iterator[str]:
         yield f"This is the study as of wave {view.number} of {view.waves_run}."
         yield f"For where it stands now: `hmwave report {run}`"
         return
-    if state == "empty":
+    if state == "empty" and view.summary["failing_fraction"]:
+        yield f"Mend the simulator where it fails; `hmwave export {run} --messages` says why it did."
+    elif state == "empty":
         yield (
             "Check the targets, their units and the priors. If the simulator is known to be "
             f"imperfect, give the outputs a `discrepancy`. Then `hmwave update {run}` judges "
@@ -109,7 +112,7 @@ def _steps(view: View, status: dict[str, Any]) -> Iterator[str]:
     elif state != "converged":
         reason = status["reason"][0].upper() + status["reason"][1:]
         yield f"{reason}: `hmwave run-wave {run}{' --until-done' * status['has_simulator']}`"
-    if view.failed.any():
+    if status["failed"]:
         yield f"If the cause of the failed runs can be mended: `hmwave retry {run}`"
     if view.matching.any():
         yield f"List the runs that match: `hmwave export {run} --matching`"
@@ -147,7 +150,7 @@ def _best_table(view: View) -> Table:
         "A run's implausibility is the distance of its outputs from their targets, in standard "
         f"deviations; it matches at {number(view.cutoff)} or less."
         if view.direct
-        else f"The best {view.unit}s, ranked by the third row. The implausibility is the emulators'."
+        else "Ranked by the third row. Implausibility is as emulated."
     )
     header = ["", *(f"Run {run['run_id']}" for run in runs)]
     return Table("The best runs", header, rows, caption + " Values are rounded to five digits.")

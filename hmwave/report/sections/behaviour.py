@@ -158,7 +158,7 @@ def _variances(view: View, columns: list[int], numbers: dict[str, Any]) -> list[
     names = [view.names[column] for column in columns]
     figure = stacked(names, parts[:, columns], SOURCES)
     caption = (
-        "The variances that a miss of a target is measured against, at their medians over the region. "
+        "The variances that a miss of a target is measured against, as medians over the region. "
         "Further waves shrink only the emulator's part, so once it is small they have little to "
         "add. The width of a range counts as observation error."
     )

@@ -84,7 +84,7 @@ def mark_target(view: View, tile: Tile, column: int) -> None:
 def implausibility_scale(cutoff: float, scores: Array) -> tuple[Ruler, Colormap]:
     """Dark within the cutoff and light beyond it, with a jump in between."""
     least = float(np.fmin.reduce(scores, axis=None))
-    if cutoff < least < np.inf:
+    if cutoff < least < 1e9:
         ruler, stops = Ruler(least, 2 * least), [(0.0, GOLD)]
     else:  # a distance over many outputs is never near zero
         low = 0.95 * least if 0.7 * cutoff < least <= cutoff else 0.0

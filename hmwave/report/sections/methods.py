@@ -107,6 +107,9 @@ def _design(view: View) -> Iterator[str]:
 def _judging(view: View) -> Iterator[str]:
     config, rank = view.config, view.targets.rank
     kernel = KERNELS.get(config.emulator.kernel)
+    if not view.emulated:
+        yield "There were too few runs to fit emulators."
+        return
     yield "The emulators were Gaussian processes" + (f" with a {kernel} kernel." if kernel else ".")
     if tested := [check.method for check in checks(view)]:
         yield f"They were validated by {series(tested)} checks."

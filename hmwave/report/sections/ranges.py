@@ -55,7 +55,7 @@ def _prior_text(view: View, name: str) -> str:
     if prior.choices:
         return counted(len(prior.choices), "choice")
     if isinstance(arguments, dict):
-        numbers = ", ".join(number(v) for v in arguments.values() if np.isscalar(v))  # type: ignore[arg-type]
+        numbers = ", ".join(f"{k} {number(v)}" for k, v in arguments.items() if k != "range")
         bounded = kind == "beta" or (given.min, given.max) != (None, None)
         return (
             f"{kind.replace('_', '-')} ({numbers})"

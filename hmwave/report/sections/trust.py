@@ -1,5 +1,6 @@
 """Whether the region can be trusted: each finding is a test that the study could have failed."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -50,7 +51,12 @@ def _matches_kept(view: View) -> Iterator[Finding]:
         if outside:
             yield outside <= 0.02 * len(points), f"Of the {found}, the region leaves out {outside}."
         else:
-            yield True, f"The region holds {'every one of ' * (len(points) > 1)}the {found}."
+            yield (
+                True,
+                f"The region leaves out none of the {found}."
+                if len(points) > 1
+                else f"The region holds the {found}.",
+            )
     elif not view.empty:
         yield False, "No run has matched yet, so the region rests on the emulators alone."
 
@@ -58,6 +64,9 @@ def _matches_kept(view: View) -> Iterator[Finding]:
 def _estimates(view: View) -> Iterator[Finding]:
     if view.empty:
         yield None, "The search found no plausible point, which does not prove that none exists."
+        return
+    if not view.emulated:
+        yield False, "There are too few runs to emulate anything."
         return
     lost, precision = view.summary["lost"], view.summary["precision"]
     yield (
@@ -68,8 +77,8 @@ def _estimates(view: View) -> Iterator[Finding]:
     if precision < view.config.stop.precision:
         yield (
             False,
-            f"{'Much' if precision < 0.5 else 'Some'} of the region is left only because the emulators are unsure: "
-            f"{percent(precision)} of it is expected to match.",
+            f"{'Much' if precision < 0.5 else 'Some'} of the region is left only because the "
+            f"emulators are unsure: {percent(precision)} of it is expected to match.",
         )
 
 
@@ -97,5 +106,6 @@ def _circumstances(view: View) -> Iterator[Finding]:
             f"Another {share(failing)} of the prior is left out only because runs fail there. "
             "The data do not rule it out.",
         )
-    for note in view.fit.emulation.notes:
-        yield None, note
+    for note in view.summary["notes"]:
+        if not re.match(r"Run \d+ failed", note):  # failures have a section of their own
+            yield None, note

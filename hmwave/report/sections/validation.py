@@ -227,7 +227,7 @@ def _quantiles(tile: Tile, check: Check) -> str:
     rows = np.unique(np.searchsorted(normal, np.linspace(-4, min(normal[-1], 4), 160)))
     tile.lines([-4, 4], [-4, 4], PALE, lw=1.2)
     tile.frame("Distribution of errors").points(normal[rows], np.sort(errors)[rows], BLUE, ms=2.2)
-    return "Distribution: the errors' quantiles against a normal's; flatter than the line is cautious. "
+    return "Distribution: errors' quantiles against a normal's; a flatter line is cautious. "
 
 
 def _classification(

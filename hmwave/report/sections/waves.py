@@ -19,7 +19,8 @@ CURVES = 4  # waves whose emulators are loaded for the plot against the cutoff
 
 
 def waves(view: View) -> Section:
-    cutoffs = np.linspace(0, max(2 * view.cutoff, 1.5 * view.sample().implausibility.min()), 121)
+    least = view.sample().implausibility.min()  # infinite if a hard limit is surely broken
+    cutoffs = np.linspace(0, max(2 * view.cutoff, 1.5 * least if least < 1e9 else 0), 121)
     some = np.unique(np.linspace(1, view.number, CURVES).round().astype(int)).tolist()
     left = {wave: _left(view, wave, cutoffs) for wave in some}
     numbers = {"waves": view.summaries, "cutoffs": cutoffs, "left_by_cutoff": left}
@@ -111,6 +112,8 @@ def _table(view: View) -> Table:
         "The emulators estimate both the share of the region that would match, and the share of "
         "all matching parameters that it has lost."
     )
+    if sum(summary["matches"] for summary in view.summaries) != view.matching.sum():
+        caption += " Matches are counted as they were judged at the time."
     return Table("The waves", header, rows, caption, words=0)
 
 
