@@ -1,7 +1,5 @@
 """Stochastic simulators and likelihoods, against known answers. Exits 1 if a target is missed.
 
-    python benchmarks/stochastic.py [cubic ricker peaks coverage epidemic adaptive surfaces best_fit]
-
 hmwave designs and judges every wave as `run-wave` does. The simulators are called in this process,
 which spares the cost of starting them.
 """
@@ -78,8 +76,8 @@ def cubic_overlap(seed, replication="equal"):
 def cubic(options):
     overlaps = [cubic_overlap(seed) for seed in range(1, 1 + (options.seeds or 20))]
     print(
-        f"cubic: overlap from 800 runs: median {np.median(overlaps):.3f}, least {min(overlaps):.3f}; "
-        f"at least 0.9 on {np.sum(np.array(overlaps) >= 0.9)} of {len(overlaps)} seeds"
+        f"cubic: overlap from 800 runs: median {np.median(overlaps):.3f}, "
+        f"least {min(overlaps):.3f}; at least 0.9 on {np.sum(np.array(overlaps) >= 0.9)} of {len(overlaps)} seeds"
     )
     return min(overlaps) >= 0.9
 
@@ -169,7 +167,9 @@ def report_coverage(name, results):
         f"{name}: inside their 95% intervals: {runs.mean():.1%} of {len(runs):,} held-out values, "
         f"{means.mean():.1%} of {len(means)} held-out points' means"
     )
-    return all(abs(a.mean() - 0.95) <= max(0.025, 2 * np.sqrt(0.0475 / len(a))) for a in (runs, means))
+    return all(
+        abs(a.mean() - 0.95) <= max(0.025, 2 * np.sqrt(0.0475 / len(a))) for a in (runs, means)
+    )
 
 
 def birth_death(path):
@@ -221,7 +221,9 @@ def log_density(mode, x, y):
     for output in mode.outputs:
         (mean, variance), warp, own = output.moments(x), output.band.warp, y[:, output.band.column]
         variance = variance + output.noise(x)
-        total += np.log(warp.slope(own) / np.sqrt(variance)) - (warp(own) - mean) ** 2 / variance / 2
+        total += (
+            np.log(warp.slope(own) / np.sqrt(variance)) - (warp(own) - mean) ** 2 / variance / 2
+        )
     return total
 
 
@@ -246,7 +248,7 @@ def epidemic(options):
         slowest, summary = max(slowest, wall), study.summaries[-1]
         print(
             f"epidemic, wave {number}: {wall:.1f} s ({cpu:.1f} s of CPU); "
-            f"{summary['nroy_fraction']:.3g} of the prior left, {summary['readmitted']:.0%} readmitted; "
+            f"{summary['nroy_fraction']:.3g} left, {summary['readmitted']:.0%} readmitted; "
             f"the truth scores {study.region().ratio(truth)[0]:.2f} of the cutoff"
         )
     return slowest < 20 and study.region().contains(truth)[0]
@@ -314,7 +316,9 @@ def best_fit(options):
                 wave(study, branin)
             found.append(study.runs.outputs.min() - 0.397887)
         excess[design] = np.median(found)
-        print(f"{design}: above the least by {excess[design]:.2g} (median), {max(found):.2g} (most)")
+        print(
+            f"{design}: above the least by {excess[design]:.2g} (median), {max(found):.2g} (most)"
+        )
     return excess.pop("maximin") > max(excess.values())
 
 

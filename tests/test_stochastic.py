@@ -48,14 +48,18 @@ def test_a_variance_is_learned_without_bias_from_pairs_of_runs():
     rng, x = np.random.default_rng(2), GRID[::4, None]
     true = np.exp(3 * x[:, 0])
     pairs = np.full(len(x), 2)
-    variance = regress_variance(x, true * rng.chisquare(1, len(x)), pairs, Regression(x, "matern", 150))
+    variance = regress_variance(
+        x, true * rng.chisquare(1, len(x)), pairs, Regression(x, "matern", 150)
+    )
     assert np.abs(np.log(variance(x) / true)).mean() < 0.2
 
 
 def test_many_points_without_a_hit_add_up_to_a_tiny_probability():
     x, count = GRID[::20, None], np.full(51, 10)
     true = special.ndtr(12 * (x[:, 0] - 0.6))
-    gp = regress_share(x, np.random.default_rng(3).binomial(10, true), count, Regression(x, "matern", 100))
+    gp = regress_share(
+        x, np.random.default_rng(3).binomial(10, true), count, Regression(x, "matern", 100)
+    )
     mean, variance = gp.predict(x)
     chance = special.ndtr(mean / np.sqrt(1 + variance))[:, 0]
     assert np.abs(chance - true).max() < 0.12
@@ -100,7 +104,9 @@ def test_heavy_tails_do_not_cost_the_true_parameters(tmp_path):
         return x + 0.02 * rng.standard_t(3, (len(x), 8))
 
     outputs = {f"y{j}": exact(0.5) for j in range(8)}
-    (part,) = run(tmp_path, simulate, 1, 60, parameters=LINE, outputs=outputs).wave().fit.judge.parts
+    (part,) = (
+        run(tmp_path, simulate, 1, 60, parameters=LINE, outputs=outputs).wave().fit.judge.parts
+    )
     sds = np.sqrt(part.predict(np.array([[0.5]])).noise) * part.widening
     others = simulate(np.zeros((4000, 1)), np.random.default_rng(0))
     assert np.mean((np.abs(others) <= 3 * sds).all(axis=1)) > 0.92
@@ -160,6 +166,13 @@ def test_modes_that_no_one_value_separates_are_found_and_weighted(tmp_path):
     np.testing.assert_allclose(logs, np.log([0.25, 0.75]) + stats.norm.logpdf(0, 0, 0.2), atol=0.25)
 
 
+def test_pairs_of_runs_are_enough_to_show_modes(tmp_path):
+    outputs = {"size": exact(580), "peak": {}, "other": {}}
+    study = run(tmp_path, outbreaks, 1, 2, parameters=LINE, outputs=outputs, waves={"runs": 80})
+    assert study.wave().fit.emulation.parts[0].columns.tolist() == [0, 1]
+    assert overlap(study, GRID, np.abs(GRID - 0.7) <= 45 / 400) > 0.6
+
+
 def test_small_counts_and_skew_are_not_taken_for_modes(tmp_path):
     def simulate(x, rng):
         return np.hstack([rng.poisson(2 * x), rng.exponential(1 + x), rng.random(x.shape) < x])
@@ -172,7 +185,9 @@ def test_small_counts_and_skew_are_not_taken_for_modes(tmp_path):
 
 def test_modes_can_be_switched_off(tmp_path):
     outputs = {"size": exact(580), "peak": {}, "other": {}}
-    study = run(tmp_path, outbreaks, 1, 20, parameters=LINE, outputs=outputs, criterion={"modes": "none"})
+    study = run(
+        tmp_path, outbreaks, 1, 20, parameters=LINE, outputs=outputs, criterion={"modes": "none"}
+    )
     assert not any(isinstance(part, Mixture) for part in study.wave().fit.emulation.parts)
 
 
@@ -194,7 +209,10 @@ def test_the_resampling_design_finds_both_peaks(tmp_path):
     config = yaml.safe_load((ROOT / "configs/peaks.yaml").read_text())
     del config["simulator"]
     study = run(
-        tmp_path, lambda x, _: np.array([model["simulate"](*row)["height"] for row in x]), 5, **config
+        tmp_path,
+        lambda x, _: np.array([model["simulate"](*row)["height"] for row in x]),
+        5,
+        **config,
     )
     x = study.runs.parameters[study.runs.outputs[:, 0] > 9.7]
     assert (x[:, 0] < 0.5).any()

@@ -21,7 +21,9 @@ def peak_and_edge(situation: Situation) -> Array:
     space, rng, existing = situation.space, situation.rng, situation.runs.parameters
 
     def log_density(unit: Array) -> Array:
-        logs = POWER * np.maximum(situation.fit.judge.log_likelihood(situation.features(unit)), -1e12)
+        logs = POWER * np.maximum(
+            situation.fit.judge.log_likelihood(situation.features(unit)), -1e12
+        )
         return np.where(situation.region.contains(space.from_unit(unit)), logs, -1e15)
 
     unit = situation.cloud.unit

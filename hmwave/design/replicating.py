@@ -41,7 +41,9 @@ class _Learning:
 
     def gains(self, runs: Array) -> Array:
         """The fall in the region's entropy, which is taken to fall in step with the sd."""
-        return self.cross**2 @ (self.doubt / np.sqrt(self.variance * self.start)) / self._total(runs)
+        return (
+            self.cross**2 @ (self.doubt / np.sqrt(self.variance * self.start)) / self._total(runs)
+        )
 
     def add(self, site: int, runs: Array) -> None:
         pull = self.among[site] / self._total(runs)[site]
@@ -71,10 +73,12 @@ def allocate(situation: Situation, unit: Array, budget: int, fewest: int) -> tup
 
     region = situation.features(situation.cloud.some(REFERENCE, rng))
     x, points = space.features(values[sites]), Points.of(space.features(runs.parameters))
-    doubts = [d for band in situation.fit.emulation.bands for d in band.doubts(np.vstack([x, region]))]
+    doubts = [
+        d for band in situation.fit.emulation.bands for d in band.doubts(np.vstack([x, region]))
+    ]
     doubts.sort(key=lambda doubt: -_entropy(doubt)[len(x) :].sum())
     models = [_Learning(doubt, len(x), points) for doubt in doubts[:MOST_BANDS]]
-    for site in np.flatnonzero(counts[sites]):
+    for site in np.flatnonzero(counts[sites]).tolist():
         for model in models:
             model.add(site, np.full(len(sites), counts[site]))
     block = max(budget // (4 * len(unit)), (budget - counts.sum()) // MOST_STEPS, 1)

@@ -11,7 +11,7 @@ from hmwave.emulators.gp import GP
 
 LEAST_NUGGET = 1e-10
 MOST_RATIO = 20  # of a sample variance to its prediction, so that one wild run cannot rule
-FULL_SEARCH = 200  # a caller who can afford fewer rows than this gets the log scale alone
+FULL_SEARCH = 180  # a caller who can afford fewer rows than this gets the log scale alone
 AS_GOOD = 3.0  # a difference in held-out log density that may be luck
 FEWEST_SHARING, FEWEST_SHARED = 4, 30  # columns, and rows
 SWEEPS = 12
@@ -61,7 +61,9 @@ class Regression:
         Many outputs usually vary along the same few directions, which one alone hardly shows.
         """
         rows = np.flatnonzero(np.isfinite(y).all(axis=1))
-        lively = np.flatnonzero(~is_constant(y[rows])) if len(rows) >= FEWEST_SHARED else []
+        lively: Array | list[int] = (
+            np.flatnonzero(~is_constant(y[rows])) if len(rows) >= FEWEST_SHARED else []
+        )
         ways = [self] * y.shape[1]
         if len(lively) >= FEWEST_SHARING:
             gp = emulate(x[rows], y[np.ix_(rows, lively)], self.prior, self.kernel).gp
@@ -143,7 +145,9 @@ def regress_variance(x: Array, variance: Array, count: Array, regress: Regressio
     least = min(map(cost, gps))
     powers = tuple(power for power in gps if cost(power) <= least + AS_GOOD)
     doubt = np.clip(gp.predict(x[: max(len(x) // 3, 1)])[1].mean(), 1 / half.sum(), None)
-    return Variance(tuple(gps[power] for power in powers), np.array(powers), floor, float(min(doubt, 1)))
+    return Variance(
+        tuple(gps[power] for power in powers), np.array(powers), floor, float(min(doubt, 1))
+    )
 
 
 def regress_share(x: Array, hits: Array, count: Array, regress: Regression) -> GP:

@@ -39,7 +39,7 @@ def check_room(study: Study, more: int) -> None:
 def add_runs(study: Study, values: Array, number: int) -> None:
     """Add pending runs at these `Space` values, each with a seed of its own."""
     first = len(study.runs) + 1
-    rng = np.random.default_rng([study.rng(number, "seeds").integers(2**63), first])
+    rng = np.random.default_rng([int(study.rng(number, "seeds").integers(2**63)), first])
     seeds = 1 + rng.choice(2**31 - 1, len(values), replace=False)
     study.runs += Runs.pending(values, seeds, number, first, len(study.config.columns))
 
@@ -56,7 +56,7 @@ def _later_values(study: Study, number: int, count: int) -> Array:
     config, rng, wave = study.config, study.rng(number, "design"), study.wave()
     space, runs, region = config.space, study.runs[study.runs.status != SET_ASIDE], study.region()
     situation = Situation(count, runs, config.targets(number), wave.fit, region, wave.cloud, rng)
-    design = config.waves.design
+    design: str = config.waves.design
     design = AUTOMATIC.get(config.criterion.kind, design) if design == "auto" else design
     unit = LATER[design](situation)
     if len(unit) < count and wave.cloud.volume:  # more than the cloud holds
@@ -64,5 +64,6 @@ def _later_values(study: Study, number: int, count: int) -> Array:
         unit = unrun(space, np.vstack([unit, more]), runs.parameters)[:count]
     if config.waves.replication == "equal" or not len(unit):
         return np.repeat(space.from_unit(unit), config.replicates, axis=0)
-    fewest = max(config.criterion.fewest_replicates(int(situation.targets.matched.sum())), 2)
+    needed = config.criterion.fewest_replicates(int(situation.targets.matched.sum()))
+    fewest = max(min(2 * needed, config.replicates), 2)  # with room for some to fail
     return np.repeat(*allocate(situation, unit, count * config.replicates, fewest), axis=0)

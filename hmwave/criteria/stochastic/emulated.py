@@ -71,5 +71,7 @@ def fit_emulated(evidence: Evidence) -> Fit:
         f"The best emulated log-likelihood is {best:.5g}; a point matches if it is within "
         f"{depth:.3g} of that, as {len(passing)} of {len(points)} design points are."
     )
-    own = Emulation(emulation.parts, (), emulation.bands, emulation.checks, (note, *emulation.notes))
+    own = Emulation(
+        emulation.parts, (), emulation.bands, emulation.checks, (note, *emulation.notes)
+    )
     return Fit(judge, own, closest_runs(evidence, points, passing), size)

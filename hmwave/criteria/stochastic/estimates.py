@@ -69,17 +69,19 @@ def from_replicates(evidence: Evidence, points: Points) -> Array:
     both = np.isfinite(targets.below + targets.above)
     one, error = targets.matched & ~both, targets.below[both] ** 2
     limits = targets.centre[one], targets.below[one], targets.above[one]
-    whole = np.isfinite(evidence.y[:, targets.matched]).all(axis=1)
-    estimator = synthetic
-    if settings.kind == "abc_likelihood" and both.any():
-        estimator, error = kernel, error + _widening(evidence, points, both)  # type: ignore[assignment]
+    whole = np.isfinite(evidence.y[:, targets.matched]).sum(axis=1) == targets.matched.sum()
+    is_abc = settings.kind == "abc_likelihood"
+    if is_abc and both.any():
+        error = error + _widening(evidence, points, both)
     found = np.full((2, len(points)), np.nan)
     for point, rows in enumerate(points.rows):
         y = evidence.y[rows[whole[rows]]]
         if len(y) >= settings.fewest_replicates(int(targets.matched.sum())):
-            value, variance = estimator(y[:, both], targets.centre[both], error) if both.any() else (0, 0)  # fmt: skip
-            value += log_within(y[:, one].mean(axis=0), y[:, one].var(axis=0), *limits)
-            found[:, point] = value + np.log(len(y) / len(rows)), variance
+            kept = log_within(y[:, one].mean(axis=0), y[:, one].var(axis=0), *limits)
+            found[:, point] = kept + np.log(len(y) / len(rows)), 0
+            if both.any():
+                estimator = kernel if is_abc else synthetic
+                found[:, point] += estimator(y[:, both], targets.centre[both], error)
     return found
 
 

@@ -77,7 +77,9 @@ def _fit(
 ) -> Fit:
     settings, outputs = evidence.criterion, len(evidence.names)
     emulation = emulate_outputs(evidence) if settings.emulate_outputs else Emulation()
-    emulation = Emulation(emulation.parts, checks=emulation.checks)  # they predict, and judge nothing
+    emulation = Emulation(
+        emulation.parts, checks=emulation.checks
+    )  # they predict, and judge nothing
     usable = np.flatnonzero(np.isfinite(cost))
     notes = list(_left_out(evidence, points, cost, name))
     if len(usable) < FEWEST_POINTS:
@@ -92,7 +94,9 @@ def _fit(
         if (infinite & ~evidence.failed).any():
             possible = fit_failures(replace(evidence, failed=infinite))
     earlier = np.fmin.reduce(cost[points.total(~evidence.fresh) > 0], initial=np.inf)
-    judge = Level(surface.band, surface.wary(earlier), outputs, settings.kind != "distance", possible)
+    judge = Level(
+        surface.band, surface.wary(earlier), outputs, settings.kind != "distance", possible
+    )
     passing = usable[judge.cost(points.x[usable]) <= surface.best + depth]
     shown = sign * cost[usable[surface.rows], None], sign * surface.means[:, None]
     check = Check("leave-one-out", np.array([name]), *shown, sign * surface.errors[:, None])
@@ -121,7 +125,7 @@ def _misfit(evidence: Evidence, rows: Array) -> list[str]:
     targets, y = evidence.targets, evidence.y[rows]
     _, mean, variance = Points.of(evidence.x[rows]).table(y)[:, 0]
     misses = implausibility(mean, variance, targets.centre, targets.below, targets.above)
-    names = [evidence.names[c] for c in np.flatnonzero(misses > targets.cutoff)]
+    names = [evidence.names[c] for c in np.flatnonzero(misses > targets.cutoff).tolist()]
     note = f"Even the best design point misses by over {targets.cutoff:.3g} sds: {listing(names)}."
     return [note] if names else []
 

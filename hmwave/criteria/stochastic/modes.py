@@ -15,8 +15,10 @@ from hmwave.emulators.noisy import Regression, mean_of, preferred
 
 APART = 3.0  # two groups' means, in units of the sum of their sds
 MOST_REPLICATES = 100  # at a point, in the search for groups
-FALSE_ALARM = 1e-3
+FEWEST_SPLITS, FALSE_ALARM = 3, 1e-3
 EXPLAINED = 0.3  # the share of an output's variance that the modes must account for
+
+Gaps = tuple[Array, Array, Array]  # which points have both modes, and the ends of their gaps
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Modes:
     columns: Array  # the outputs that differ between them
 
 
-def _splits(ordered: Array, step: float) -> tuple[Array, Array, Array]:
+def _splits(ordered: Array, step: float) -> Gaps:
     """For rows of sorted values, padded with NaN: whether each is in two groups, and their gap."""
     count = np.isfinite(ordered).sum(axis=1, keepdims=True)
     values = np.nan_to_num(ordered - ordered[:, :1])
@@ -50,17 +52,37 @@ def _chance_split(count: int) -> float:
     return float(_splits(draws, 0)[0].mean() + 0.005) if count >= 4 else 0.0
 
 
+def _at_each_point(values: Array, slots: Array, alarm: float) -> Gaps | None:
+    ordered = np.sort(np.append(values, np.nan)[slots], axis=1)
+    two, low, high = _splits(ordered, resolution(values))
+    expected = sum(map(_chance_split, np.isfinite(ordered).sum(axis=1).tolist()))
+    real = two.sum() >= FEWEST_SPLITS and special.pdtrc(two.sum() - 1, expected) < alarm
+    return (two, low[two], high[two]) if real else None
+
+
+def _over_all_points(values: Array, points: Points) -> Gaps | None:
+    """Few replicates can still show modes, by straddling a gap that no run falls in."""
+    ordered = np.sort(values[np.isfinite(values)])
+    _, (low,), (high,) = _splits(ordered[None], 0)
+    if not ordered[0] <= low < high or len(ordered) < 20:
+        return None
+    spread = ordered[ordered <= low].std() + ordered[ordered >= high].std() + resolution(values)
+    two = (points.total(values <= low) > 0) & (points.total(values >= high) > 0)
+    if high - low < spread * 1.5 or two.sum() < FEWEST_SPLITS:
+        return None
+    return two, np.full(two.sum(), low), np.full(two.sum(), high)
+
+
 def find_modes(evidence: Evidence, points: Points, columns: Array) -> Modes | None:
-    width = min(points.counts.max(), MOST_REPLICATES)
-    slots = np.array([np.pad(r[:width], (0, max(width - len(r), 0)), constant_values=-1) for r in points.rows])  # fmt: skip
+    slots = np.full((len(points), min(points.counts.max(), MOST_REPLICATES)), -1)
+    for slot, rows in zip(slots, points.rows, strict=True):
+        slot[: len(rows)] = rows[:MOST_REPLICATES]
     found = []
-    for column in columns:
+    for column in columns.tolist():
         values = evidence.y[:, column]
-        ordered = np.sort(np.append(values, np.nan)[slots], axis=1)
-        two, low, high = _splits(ordered, resolution(values))
-        expected = sum(map(_chance_split, np.isfinite(ordered).sum(axis=1).tolist()))
-        if two.sum() >= 3 and special.pdtrc(two.sum() - 1, expected) < FALSE_ALARM / len(columns):
-            found.append((-two.sum(), int(column), two, low[two], high[two]))
+        gaps = _at_each_point(values, slots, FALSE_ALARM / len(columns))
+        if gaps := gaps or _over_all_points(values, points):
+            found.append((-gaps[0].sum(), column, *gaps))
     if not found:
         return None
     _, column, two, low, high = min(found, key=lambda each: each[:2])
@@ -90,8 +112,10 @@ def _differs(points: Points, values: Array, label: Array, two: Array) -> bool:
     masked = [np.where(label == side, values, np.nan) for side in (0, 1)]
     if not all(can_fit(points, own) for own in masked):
         return False
-    within, total = (
-        sum((m := points.moments(own))[2] * np.maximum(m[0] - 1, 0) for own in group)[two]  # type: ignore[index]
-        for group in (masked, [values])
-    )
-    return bool(np.mean(within < (1 - EXPLAINED) * total) > 0.5)
+    within = np.array([points.moments(own) for own in masked])
+    spare = np.maximum(within[:, 0] - 1, 0)
+    # Where the modes meet is the fairest test, unless too few runs there share a mode.
+    near = two if spare[:, two].sum() >= 20 else np.ones(len(two), dtype=bool)
+    count, _, total = points.moments(values)
+    pooled = np.average(within[:, 2, near], weights=spare[:, near])
+    return bool(pooled < (1 - EXPLAINED) * np.average(total[two], weights=count[two] + 1e-9))

@@ -13,15 +13,22 @@ from hmwave.criteria.settings import SURFACES
 from hmwave.criteria.stochastic.parts import Ensemble, Noisy
 from hmwave.criteria.stochastic.replicates import Points, typical_variance
 from hmwave.criteria.stochastic.scales import choose_scale, resolution
-from hmwave.emulators.noisy import Regression, held_out, mean_of, planning, preferred, regress_variance
+from hmwave.emulators.noisy import (
+    Regression,
+    held_out,
+    mean_of,
+    planning,
+    preferred,
+    regress_variance,
+)
 from hmwave.emulators.warps import Warp
 from hmwave.parallel import spread
 from hmwave.targets import implausibility
 
 FEWEST_POINTS = 4
-MOST_POINTS, MOST_VARIANCES = 800, 400
+MOST_POINTS, MOST_VARIANCES = 700, 300
 MOST_SHARED = 400
-SEARCH_WORK = 1.2e6  # outputs times the square of the points that hyperparameters are learned from
+SEARCH_WORK = 0.8e6  # outputs times the square of the points that hyperparameters are learned from
 PRIOR_REPLICATES = 6  # the weight of the emulated variance, against a point's own
 MOST_FACTORS = 24
 MOST_RESIDUALS = 5000
@@ -44,7 +51,7 @@ class Sample:
         limits = targets.centre[columns], targets.below[columns], targets.above[columns]
         misses = implausibility(mean, typical_variance(variance), *limits)
         badness = np.log1p(np.nan_to_num(misses, nan=1e9, posinf=1e9) ** 2).sum(axis=1)
-        work = SEARCH_WORK / (6 if evidence.criterion.kind in SURFACES else 1)  # if only to predict
+        work = SEARCH_WORK / (4 if evidence.criterion.kind in SURFACES else 1)  # if only to predict
         search = int(np.clip(np.sqrt(work / len(columns)), 100, 400))
         # Points come sorted by their first input, which must not decide between equals.
         badness += 1e-9 * np.random.default_rng(0).random(len(points))
@@ -93,7 +100,9 @@ class Column:
     noise: Array  # (points,)
 
 
-def fit_column(sample: Sample, moments: Moments, of_means: Regression, of_logs: Regression) -> Column:
+def fit_column(
+    sample: Sample, moments: Moments, of_means: Regression, of_logs: Regression
+) -> Column:
     evidence, points, count, mean = sample.evidence, sample.points, moments.count, moments.mean
     rows = sample.ranked(count > 1, MOST_VARIANCES)
     scatter = regress_variance(points.x[rows], moments.variance[rows], count[rows], of_logs)
@@ -143,8 +152,10 @@ def can_fit(points: Points, values: Array) -> bool:
 
 def _fit_columns(sample: Sample, columns: Array) -> list[Column]:
     moments = [Moments.of(sample, int(column)) for column in columns]
-    rows = sample.ranked(np.all([own.count > 0 for own in moments], axis=0), MOST_SHARED)
-    means, variances = np.array([(own.mean[rows], own.variance[rows]) for own in moments]).transpose(1, 2, 0)
+    rows = sample.ranked(np.min([own.count for own in moments], axis=0) > 0, MOST_SHARED)
+    means, variances = np.array(
+        [(own.mean[rows], own.variance[rows]) for own in moments]
+    ).transpose(1, 2, 0)
     of_means = sample.regression().sharing(sample.points.x[rows], means)
     of_logs = sample.regression(0.5).sharing(sample.points.x[rows], np.log(variances))
     tasks = zip(moments, of_means, of_logs, strict=True)

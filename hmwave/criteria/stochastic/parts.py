@@ -43,7 +43,9 @@ class Noisy:
 
     def score(self, x: Array, floor: Array) -> Array:
         band = self.band
-        noise = self.counted(x) * (1 + self.noise.doubt * (1 + band.cutoff**2) / 4)  # as Student's t would
+        noise = self.counted(x) * (
+            1 + self.noise.doubt * (1 + band.cutoff**2) / 4
+        )  # as Student's t would
         mean, variance = band.gp.predict(x, lambda m, r: band.score(m[:, 0], noise[r]) > floor[r])
         return band.score(mean[:, 0], variance[:, 0] + noise)
 
@@ -51,8 +53,13 @@ class Noisy:
         """That the point would pass if its mean and variance were known."""
         band, (mean, variance), noise = self.band, self.moments(x), np.sqrt(self.counted(x))
         edge = band.cutoff * noise**2 / (np.hypot(min(band.below, band.above), noise) + 1e-300)
-        gap, sd = band.centre - mean, np.sqrt(variance + self.noise.doubt * edge**2 / 4 + LIMIT_SHARPNESS)
-        below, above = (widening * band.cutoff * np.hypot(s, noise) for s in (band.below, band.above))
+        gap, sd = (
+            band.centre - mean,
+            np.sqrt(variance + self.noise.doubt * edge**2 / 4 + LIMIT_SHARPNESS),
+        )
+        below, above = (
+            widening * band.cutoff * np.hypot(s, noise) for s in (band.below, band.above)
+        )
         return log_between((gap - below) / sd, (gap + above) / sd)
 
     def linearised(self, mean: Array, variance: Array) -> tuple[Array, Array, Array]:
@@ -205,7 +212,9 @@ class Mixture:
         mean, variance = self.share.predict(x)
         both = [mode.log_chances(x) for mode in self.modes]
         for logs, sign in zip(both, (1, -1), strict=True):
-            common = special.log_ndtr((sign * mean - special.ndtri(self.rarest)) / np.sqrt(variance))
+            common = special.log_ndtr(
+                (sign * mean - special.ndtri(self.rarest)) / np.sqrt(variance)
+            )
             logs += common / logs.shape[1]
         return np.where((both[0].sum(axis=1) >= both[1].sum(axis=1))[:, None], *both)
 

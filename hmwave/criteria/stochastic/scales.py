@@ -25,7 +25,8 @@ def choose_scale(points: Points, values: Array, ranked: Array, prior: Array) -> 
     It rewards replicates that look normal, and means and variances that change smoothly.
     """
     ranked = ranked[points.moments(values)[2][ranked] > 0][:MOST_POINTS]
-    groups = [(r := points.rows[point])[np.isfinite(values[r])][:MOST_REPLICATES] for point in ranked]  # fmt: skip
+    groups = [points.rows[point] for point in ranked]
+    groups = [rows[np.isfinite(values[rows])][:MOST_REPLICATES] for rows in groups]
     if len(groups) < 5:
         return Warp()
     step, rows = resolution(values), np.concatenate(groups)
@@ -51,7 +52,7 @@ def choose_scale(points: Points, values: Array, ranked: Array, prior: Array) -> 
 def _spectra(x: Array, prior: Array) -> list[tuple[Array, Array]]:
     z = (x - x.mean(axis=0)) / standardised(prior)[1] / np.sqrt(x.shape[1])
     distances = squared_distances(z, z)
-    return [tuple(np.linalg.eigh(np.exp(-r * distances) + z @ z.T + 1)) for r in RATES]
+    return [np.linalg.eigh(np.exp(-r * distances) + z @ z.T + 1) for r in RATES]
 
 
 def _smoothness(spectra: list[tuple[Array, Array]], values: Array) -> float:
