@@ -185,3 +185,12 @@ def test_many_patchy_fields_and_a_bounded_one_are_pooled(criterion):
     assert "y0, y1, y2, y3 and 2 more: emulated by" in notes(fit)
     assert kept(fit, TRUTH).all() and kept(fit, NEW).mean() < 0.3
     assert np.isfinite(fit.judge.log_likelihood(NEW)).all()
+
+
+def test_a_run_that_only_just_matches_a_rough_field_is_kept():
+    x = design(30)
+    y = pulse(x) + 0.003 * np.random.default_rng(0).standard_normal((30, 30))
+    observed = y[4] + 0.05 * 2.999 * (-1) ** DAYS
+    output = series(30, observed=observed.tolist(), sd=0.05, emulator="components")
+    fit = fit_of({"y": output}, x, y, thresholds={"implausibility": 3})
+    assert fit.matching[4] and kept(fit, x[fit.matching]).all()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from hmwave.arrays import Array
 from hmwave.emulators.linalg import whitener
@@ -109,6 +110,12 @@ def observed_mask(targets: Targets) -> Array:
     if targets.observed is not None:
         return targets.observed
     return targets.matched & (targets.below == targets.above)
+
+
+def distance_cutoff(targets: Targets) -> float:
+    """The distance that is as rarely exceeded as one output's implausibility cutoff is."""
+    tail = max(2 * special.ndtr(-targets.cutoff), 1e-300)
+    return float(np.sqrt(special.chdtri(max(observed_mask(targets).sum(), 1), tail)))
 
 
 def squares(rows: Array) -> Array:

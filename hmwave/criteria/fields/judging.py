@@ -8,13 +8,14 @@ from hmwave.arrays import Array
 from hmwave.criteria.band import Band
 from hmwave.criteria.base import Emulation
 from hmwave.criteria.fields.choice import Fitting
-from hmwave.criteria.fields.errors import Errors, observed_mask
+from hmwave.criteria.fields.errors import Errors, distance_cutoff, observed_mask
 from hmwave.criteria.fields.extension import lacking_pattern
 from hmwave.criteria.fields.groups import Sample, thinned
 from hmwave.criteria.fields.joint import Joint
 from hmwave.criteria.fields.model import Candidate
 from hmwave.criteria.fields.part import Cells, Counted
 from hmwave.criteria.scalars import emulate_scalars
+from hmwave.criteria.worst import Worst
 from hmwave.emulators.multivariate import Stretch
 from hmwave.emulators.recursive import Recursive
 from hmwave.emulators.warps import Warp
@@ -44,7 +45,9 @@ def judged(fitting: Fitting, best: Candidate, matched: Array) -> Emulation:
         doubt[seen], note = _doubt(best, seen, lacking[seen])
         emulation += Emulation(notes=(note,))
     keys = _keys(fitting, best, cells) if not lacking.any() else cells[:0]
-    if len(keys):
+    if len(keys) and sample.evidence.criterion.kind == "multivariate":
+        emulation += _box(sample, keys)
+    elif len(keys):
         emulation += _own_gps(sample, keys)
         cells, seen = (
             np.setdiff1d(cells, keys),
@@ -55,9 +58,23 @@ def judged(fitting: Fitting, best: Candidate, matched: Array) -> Emulation:
         group.columns[cells], cells, best.model, *_intervals(sample, best.model.stretch, cells),
         doubt[cells], observed[cells], targets.cutoff, targets.rank, joint,
     )  # fmt: skip
+    part = _keeping_matches(part, sample)
     if len(keys):  # its chances err on the high side, so it leaves the scalars' faith as it is
         return emulation + Emulation((part,), faith=1.0)
     return emulation + Emulation((part,), bands=_bands(fitting))
+
+
+def _keeping_matches(part: Cells, sample: Sample) -> Cells:
+    """With just enough more variance that no run which meets these targets is ruled out."""
+    misses = _misses(sample, sample.y[:, part.cells], part.cells)
+    met = misses <= part.cutoff
+    rows = np.flatnonzero((~met).sum(axis=1) < part.rank)
+    mean, variance = part.stretched(sample.x[rows], part.cells)
+    gap = mean - part.centre
+    needed = (gap / part.cutoff) ** 2 - variance - np.where(gap < 0, part.below, part.above) ** 2
+    counted = met[rows] & np.isfinite(sample.y[np.ix_(rows, part.cells)])
+    needed = np.max(needed, axis=0, initial=0, where=counted)
+    return replace(part, doubt=np.maximum(part.doubt, 1.01 * needed))
 
 
 def _doubt(best: Candidate, seen: Array, lacking: Array) -> tuple[Array, str]:
@@ -137,8 +154,11 @@ def _keys(fitting: Fitting, best: Candidate, cells: Array) -> Array:
     """
     sample, model, evidence = best.sample, best.model, best.sample.evidence
     cells = cells[sample.known[cells]]
-    plain = sample.group.kind == "auto" and evidence.criterion.kind != "multivariate"
-    if not plain or len(cells) <= KEYS or model.predict(sample.x[:1], cells).noise.any():
+    if (
+        sample.group.kind != "auto"
+        or len(cells) <= KEYS
+        or model.predict(sample.x[:1], cells).noise.any()
+    ):
         return cells[:0]
     means = model.stretch[cells].inverse(model.predict(evidence.focus[:400], cells).mean)
     misses = _misses(sample, np.vstack([sample.y[:, cells], means]), cells)
@@ -157,6 +177,16 @@ def _own_gps(sample: Sample, keys: Array) -> Emulation:
     names = listing(sample.evidence.names[column] for column in columns)
     parts = tuple(map(Counted, own.parts)) if group.correlated else own.parts
     return replace(own, parts=parts, notes=(f"{group.name}: a GP each for {names}.", *own.notes))
+
+
+def _box(sample: Sample, keys: Array) -> Emulation:
+    """A cut beside the distance: no cell of a match is more sds off than the distance's cutoff."""
+    targets = sample.evidence.targets
+    wider = np.where(observed_mask(targets), distance_cutoff(targets) / targets.cutoff, 1)
+    targets = replace(targets, below=targets.below * wider, above=targets.above * wider)
+    own = emulate_scalars(replace(sample.evidence, targets=targets), sample.group.columns[keys])
+    cut = Worst(own.parts, len(wider), targets.cutoff, targets.rank)
+    return Emulation(cuts=(cut,), bands=own.bands)
 
 
 def _bands(fitting: Fitting) -> tuple[Band, ...]:

@@ -10,7 +10,7 @@ from scipy import special
 from hmwave.arrays import Array
 from hmwave.criteria.base import Emulation, Fit, Part
 from hmwave.criteria.evidence import Evidence
-from hmwave.criteria.fields.errors import Errors, observed_mask, squares
+from hmwave.criteria.fields.errors import Errors, distance_cutoff, observed_mask, squares
 from hmwave.criteria.fields.part import Cells, Unjudged, in_blocks
 from hmwave.criteria.outputs import emulate_outputs
 from hmwave.criteria.worst import Worst
@@ -18,12 +18,6 @@ from hmwave.fields import Field
 from hmwave.targets import Targets, worst
 
 SURE = 4.5  # emulator sds by which one cell alone must put a point beyond the cutoff
-
-
-def distance_cutoff(targets: Targets) -> float:
-    """The distance that is as rarely exceeded as one output's implausibility cutoff is."""
-    tail = max(2 * special.ndtr(-targets.cutoff), 1e-300)
-    return float(np.sqrt(special.chdtri(max(observed_mask(targets).sum(), 1), tail)))
 
 
 def within_distance(y: Array, targets: Targets, fields: Sequence[Field]) -> Array:
@@ -95,8 +89,8 @@ class Mahalanobis:
         return self.each.scores(x) * np.where(np.isfinite(self.limit), self.cutoff / self.limit, 1)
 
     def log_probability(self, x: Array) -> Array:
-        """The cube root of a run's squared distance is taken to be normal."""
-        logs, moments = np.zeros(len(x)), np.zeros((len(x), 2))
+        """A run's distance is taken to be normal, with moments from those of its square."""
+        (logs, each), moments = np.zeros((2, len(x))), np.zeros((len(x), 2))
         for field in self.fields:
             moments += in_blocks(partial(_moments, field), x, len(field.cells))
             if not field.observed.all():
@@ -104,12 +98,18 @@ class Mahalanobis:
         for part in self.others:
             if np.isfinite(self.sd[part.columns]).any():
                 gaps, doubt, _ = self._gaps(part, x)
+                # Where the emulator's error prevails, its own scale measures the gap best.
+                gaps = gaps / (1 + doubt) + part.scores(x, np.zeros(len(x))) ** 2 * doubt
+                reach = (self.cutoff - np.sqrt(gaps)) / np.sqrt(doubt + 1e-100)
+                each += special.log_ndtr(reach).sum(axis=1)
                 moments += np.sum([gaps + doubt, 4 * gaps * doubt + 2 * doubt**2], axis=2).T
             else:
                 logs += part.log_chances(x).sum(axis=1)
         mean = moments[:, 0] + 1e-100
-        spread = moments[:, 1] / (9 * mean**2) + 1e-100
-        return logs + special.log_ndtr((np.cbrt(self.cutoff**2 / mean) - 1 + spread) / spread**0.5)
+        spread = moments[:, 1] / (4 * mean) + 1e-100
+        centre = np.sqrt(np.maximum(mean - spread, 0))
+        # One vague output would hide another's plain miss, but each must be within the cutoff too.
+        return logs + np.minimum(special.log_ndtr((self.cutoff - centre) / np.sqrt(spread)), each)
 
     def log_likelihood(self, x: Array) -> Array:
         return self.each.log_likelihood(x)
