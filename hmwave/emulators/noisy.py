@@ -66,7 +66,7 @@ class Regression:
         )
         ways = [self] * y.shape[1]
         if len(lively) >= FEWEST_SHARING:
-            gp = emulate(x[rows], y[np.ix_(rows, lively)], self.prior, self.kernel).gp
+            gp = emulate(x[rows], y[rows][:, lively], self.prior, self.kernel).gp
             for j, column in enumerate(lively):
                 own = replace(gp, y=gp.y[:, [j]], level=gp.level[[j]], scale=gp.scale[[j]])
                 ways[column] = replace(self, rival=own)

@@ -152,7 +152,8 @@ def can_fit(points: Points, values: Array) -> bool:
 
 def _fit_columns(sample: Sample, columns: Array) -> list[Column]:
     moments = [Moments.of(sample, int(column)) for column in columns]
-    rows = sample.ranked(np.min([own.count for own in moments], axis=0) > 0, MOST_SHARED)
+    whole: Array = np.array([own.count for own in moments]).min(axis=0) > 0
+    rows = sample.ranked(whole, MOST_SHARED)
     means, variances = np.array(
         [(own.mean[rows], own.variance[rows]) for own in moments]
     ).transpose(1, 2, 0)
