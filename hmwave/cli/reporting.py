@@ -1,6 +1,8 @@
 """The report."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -9,6 +11,16 @@ from hmwave.cli.common import FILE, protect, reading, run_argument, say, wave_op
 from hmwave.errors import InputError, counted
 
 FORMATS = ("png", "svg", "pdf")
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Figures are many small objects that all stay alive. Scanning them adds a tenth."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 @click.command()
@@ -47,13 +59,13 @@ def report(
             raise InputError(f"cannot write {path}: there is no folder {path.parent}")
     if numbers and numbers.resolve() == output.resolve():
         raise InputError(f"{output} cannot be both the page and the JSON")
-    with reading(run) as study:
+    with _uncollected(), reading(run) as study:
         from hmwave.report import files
         from hmwave.report.build import build
         from hmwave.report.view import View
 
         built = build(View(study, wave, show or ()))
-    files.write_page(built, output)
+        files.write_page(built, output)
     say(f"Wrote the report: {output}")
     if numbers:
         files.write_numbers(built, numbers)

@@ -144,7 +144,7 @@ class Tile:
         if ruler.base:
             text = f"{text} less {number(ruler.base, 15)}".strip()
         if text:
-            write(self.axes, x, y, text, size=size, linespacing=1.1, **style)
+            write(self.axes, x, y, text, size=size, **style)
 
     def _bottom_ticks(self, slant: bool, shared: bool) -> list[float]:
         """As many as fit. A few choices are all named, if need be in short."""

@@ -94,7 +94,7 @@ def _steps(view: View, status: dict[str, Any]) -> Iterator[str]:
         yield f"For where it stands now: `hmwave report {run}`"
         return
     if state == "empty" and view.summary["failing_fraction"]:
-        yield f"Mend the simulator where it fails; `hmwave export {run} --messages` says why it did."
+        yield f"Mend the simulator where it fails. For the causes: `hmwave export {run} --messages`"
     elif state == "empty":
         yield (
             "Check the targets, their units and the priors. If the simulator is known to be "

@@ -38,7 +38,7 @@ def mark_runs(view: View, tile: Tile, x: Array, y: Array, failures: bool = True)
         tile.points(x[own], y[own], colour, ms=size)
     tile.points(x[rows[failed]], y[rows[failed]], INK, marker="x", ms=size, mew=0.6)
     own = rows[matching]
-    tile.points(x[own], y[own], ORANGE, marker="D", ms=0.8 * size, mec="white", mew=0.2)
+    tile.points(x[own], y[own], ORANGE, marker="D", ms=size, mec="white", mew=0.35)
 
 
 def _apart(view: View, ruler: Ruler, values: Array, side: int) -> Array:
