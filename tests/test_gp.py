@@ -111,6 +111,6 @@ def test_the_classifier_finds_nothing_in_random_labels():
 def test_a_jump_is_found_and_a_smooth_output_has_none():
     side = X[:, 1] + X[:, 2] ** 2 > 0.9
     gps = [emulate(X, smooth(X) + size * side, PRIOR).gp for size in (0.5, 0)]
-    (labels, gain), (_, none) = (find_split([g], X, None, np.random.default_rng(0)) for g in gps)
+    (labels, gain), (_, none) = (find_split([g], X, np.random.default_rng(0)) for g in gps)
     assert max(np.mean(labels == side), np.mean(labels != side)) > 0.97
     assert gain > 2 * none

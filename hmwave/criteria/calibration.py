@@ -33,7 +33,7 @@ def nearness(rank: Array, least: float) -> Array:
     return weights / weights.sum()
 
 
-def calibrated(fitted: Fitted, rank: Array, inputs: int, factor: float, floor: float) -> Calibrated:
+def calibrated(fitted: Fitted, rank: Array, inputs: int, factor: float) -> Calibrated:
     """Leave-one-out errors flatter a GP whose hyperparameters have seen those runs, and few runs
     can miss a feature altogether. Both allowances fade as runs accumulate."""
     gp, count, weights = fitted.gp, len(rank), nearness(rank, 2.5 * inputs)
@@ -42,7 +42,7 @@ def calibrated(fitted: Fitted, rank: Array, inputs: int, factor: float, floor: f
     squares, error = residual**2 / variance, float(weights @ residual**2)
     factor *= max(weights @ squares, squares.mean(), 1, TAIL * np.sqrt(weights @ squares**2 / 3))
     factor *= (1 + INFLATION * fitted.numbers / count) ** 2
-    floor += FLOOR * min((inputs + 3) / count, 0.4) ** 2 * error
+    floor = FLOOR * min((inputs + 3) / count, 0.4) ** 2 * error
     skill = np.log(gp.y.var() + 1e-300) - np.log(variance * squares.mean() + 1e-300).mean()
     return Calibrated(
         gp.scaled(factor, float(floor / (gp.scale[0] * factor + 1e-300))),

@@ -56,6 +56,9 @@ class Link:
     close: Band | None = None
     # Earlier links, whose values are the close GP's last inputs.
     parents: Array = field(default_factory=lambda: np.empty(0, dtype=int))
+    # Variance added where the close GP rules or predicts, while few runs are near the targets.
+    # Probabilities leave it out, so that designs stay bold while the region stays safe.
+    caution: float = 0.0
 
     @property
     def band(self) -> Band:
@@ -120,6 +123,7 @@ class Cascade:
         for link, mean, variance in self._moments(x, None):
             if link.close:
                 wide, spread = (column[:, 0] for column in link.wide.gp.predict(x))
+                variance = variance + link.caution
                 better = (variance < spread) & ((mean - wide) ** 2 < AGREEMENT**2 * spread)
                 mean, variance = np.where(better, mean, wide), np.where(better, variance, spread)
             moments.append(link.wide.warp.moments(mean, variance))
@@ -129,7 +133,7 @@ class Cascade:
     def scores(self, x: Array, floor: Array) -> Array:
         scores = []
         for link, mean, variance in self._moments(x, self._matching):
-            own = link.band.score(mean, variance) if link.band.trusted else np.zeros(len(x))
+            own = np.where(link.band.trusted, link.band.score(mean, variance + link.caution), 0)
             if link.close:
                 own = np.maximum(own, link.wide.scores(x, np.maximum(floor, own))[:, 0])
             scores.append(own)

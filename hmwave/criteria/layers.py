@@ -24,7 +24,7 @@ ACCURATE = 0.03  # an error, in the target's sds, that needs no second emulator
 WORTHWHILE = 0.8  # the close error over the wide one
 GATE, GATE_SHARE = 4.0, 0.15
 NEAR_RUNS = 1.0  # for each input, that halve the doubt
-DOUBTED_VARIANCE, DOUBTED_FLOOR = 3.0, 0.5
+DOUBTED_VARIANCE, CAUTION = 3.0, 0.5
 
 
 @dataclass(frozen=True)
@@ -82,9 +82,9 @@ class Trainer:
     def _most(self, least: int, per_input: int) -> int:
         return min(max(least, per_input * self.inputs), 2 * least)
 
-    def _layer(self, column: int, rows: Array, fitted: Fitted, warp: Warp, *extra: float) -> Layer:
+    def _layer(self, column: int, rows: Array, fitted: Fitted, warp: Warp, factor: float) -> Layer:
         rank = np.argsort(np.argsort(self.misfit[rows], kind="stable"))
-        fit = calibrated(fitted, rank, self.inputs, *extra)
+        fit = calibrated(fitted, rank, self.inputs, factor)
         band = replace(Band.of(fit.gp, warp, self.evidence.targets, column), trusted=fit.skilful)
         return Layer(band, rows, fit.residual, fit.variance, fit.error, fitted.cost)
 
@@ -95,7 +95,7 @@ class Trainer:
             evidence.x[rows], y[rows], evidence.prior, evidence.emulator.kernel,
             warp=evidence.emulator.transform == "auto",
         )  # fmt: skip
-        return self._layer(column, rows, fitted, fitted.warp, self.surprise[column], 0.0)
+        return self._layer(column, rows, fitted, fitted.warp, self.surprise[column])
 
     def gate(self) -> Band:
         """An emulator of whether a point is near enough to the targets for the close ones."""
@@ -105,7 +105,7 @@ class Trainer:
         fitted = emulate(evidence.x[rows], logs[rows], evidence.prior, evidence.emulator.kernel)
         rank = np.argsort(np.argsort(logs[rows], kind="stable"))
         limit = max(np.log(GATE * cutoff), np.quantile(logs[self.nearest], GATE_SHARE))
-        gp = calibrated(fitted, rank, self.inputs, 1.0, 0.0).gp
+        gp = calibrated(fitted, rank, self.inputs, 1.0).gp
         return Band(gp, Warp(), 0, float(limit), np.inf, 0.0, 1.0)
 
     def values(self, wide: Layer) -> Array:
@@ -133,14 +133,15 @@ class Trainer:
             np.hstack([evidence.prior, np.resize(extra, (len(evidence.prior), len(parents)))]),
             evidence.emulator.kernel, remoteness=remoteness[known],
         )  # fmt: skip
-        close = self._layer(
-            column, rows, fitted, wide.band.warp,
-            self.surprise[column] * (1 + DOUBTED_VARIANCE * self.doubt**2),
-            DOUBTED_FLOOR * (self.doubt**2 * wide.error) ** 2,
-        )  # fmt: skip
-        if not close.band.trusted or (whole and close.error > WORTHWHILE * wide.error):
+        factor = self.surprise[column] * (1 + DOUBTED_VARIANCE * self.doubt**2)
+        close = self._layer(column, rows, fitted, wide.band.warp, factor)
+        # Runs are weighted by how near they came, so the target itself is no bad forecast of them.
+        guessing = close.error > y[rows[: max(len(rows) // 3, 4)]].std() / 2
+        if (guessing and not wide.band.trusted) or (whole and close.error > WORTHWHILE * wide.error):
             return alone
-        return Link(wide.band, close.band, parents), close
+        close = replace(close, band=replace(close.band, trusted=True))
+        caution = CAUTION * (self.doubt**2 * wide.error) ** 2
+        return Link(wide.band, close.band, parents, caution), close
 
 
 def _parents(x: Array, others: Array, y: Array, weights: Array) -> Array:

@@ -1,5 +1,6 @@
 """Outputs that jump across a surface: an emulator for either side, and a classifier between."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -40,6 +41,15 @@ class Regimes:
         answers = np.full((2, len(x), *found.shape[1:]), otherwise)
         answers[sides, rows] = found
         return np.where(margins > -SURE, special.log_ndtr(margins), -np.inf), answers
+
+    def sides_of(self, x: Array, y: Array) -> Array:
+        """The side that better explains each run."""
+        logs = special.log_ndtr(np.outer([-1, 1], self.classifier.margin(x)))
+        for side, link in itertools.product((0, 1), self.cascade.links):
+            mean, variance = (column[:, 0] for column in link.wide.gp.predict(labelled(x, side)))
+            squares = (link.wide.warp(y[:, link.wide.column]) - mean) ** 2 / (variance + 1e-300)
+            logs[side] -= 3 * np.nan_to_num(np.log1p(squares / 5))  # Student's t, for surprises
+        return logs[1] > logs[0]
 
     def predict(self, x: Array) -> Prediction:
         def moments(points: Array, _: Array) -> Array:

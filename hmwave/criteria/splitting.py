@@ -15,7 +15,8 @@ from hmwave.parallel import spread
 MOST_OUTPUTS = 4  # the hardest, in which a jump is looked for
 PROMISING, CONVINCING = 0.4, 1.0  # nats a run, on the way and in the end
 LEFT = 0.4  # of some output's error; a slope that is merely steep leaves more
-ROUNDS = 4
+ROUNDS = 6
+FEWEST_RUNS = 16
 
 
 
@@ -25,25 +26,27 @@ def with_labels(trainer: Trainer, labels: Array) -> Trainer:
     return replace(trainer, evidence=replace(evidence, x=labelled(evidence.x, labels), prior=prior))
 
 
-def _hint(trainer: Trainer, x: Array) -> Array | None:
-    previous = trainer.evidence.previous
-    for part in previous.emulation.parts if previous else ():
-        if isinstance(part, Regimes):
-            return part.classifier.gp.predict(x)[0][:, 0]
-    return None
-
-
 def find_regimes(trainer: Trainer, wides: Sequence[Layer]) -> tuple[Array, Classifier] | None:
     """`wides` come hardest first."""
     evidence = trainer.evidence
-    hard = [w for w in wides if not w.accurate and np.array_equal(w.rows, wides[0].rows)]
-    if not (hard := hard[:MOST_OUTPUTS]):
+    inexact = [layer for layer in wides if not layer.accurate]
+    hard = [layer for layer in inexact if np.array_equal(layer.rows, inexact[0].rows)]
+    if not (hard := hard[:MOST_OUTPUTS]) or len(hard[0].rows) < FEWEST_RUNS:
         return None
-    rows, columns = hard[0].rows, [layer.band.column for layer in hard]
-    gps = [layer.band.gp for layer in hard]
-    labels, gain = find_split(gps, evidence.x, _hint(trainer, gps[0].x), evidence.rng)
-    if gain < PROMISING * len(rows):
-        return None
+    for part in evidence.previous.emulation.parts if evidence.previous else ():
+        if isinstance(part, Regimes):
+            labels = part.sides_of(evidence.x, evidence.y)
+            if found := _confirmed(trainer, hard, labels):
+                return found
+    labels, gain = find_split([layer.band.gp for layer in hard], evidence.x, evidence.rng)
+    return _confirmed(trainer, hard, labels) if gain >= PROMISING * len(hard[0].rows) else None
+
+
+def _confirmed(
+    trainer: Trainer, hard: Sequence[Layer], labels: Array
+) -> tuple[Array, Classifier] | None:
+    """Refit with the labels as an input, correcting them, and see whether that pays."""
+    evidence, rows, columns = trainer.evidence, hard[0].rows, [old.band.column for old in hard]
     for _ in range(ROUNDS):
         layers = spread(with_labels(trainer, labels).wide, columns)
         values = np.column_stack([trainer.values(layer) for layer in layers])

@@ -4,6 +4,8 @@ Each picks a batch one point at a time. A pick's result is unknown, but its effe
 emulators' variances is not, and later picks allow for it.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import special
 
@@ -12,14 +14,15 @@ from hmwave.design.base import Situation, unrun
 from hmwave.design.filling import maximin
 from hmwave.emulators.linalg import farthest
 from hmwave.region.moves import Mover
+from hmwave.region.sampling import resampled
 
 POOL = 600  # candidate points, which also stand for the region
 MOST_BANDS = 8
 MOST_PICKS = 300  # a larger batch is completed by spreading points
 MOST_STEPS = 8  # of tempering
 TEMPER = 0.5
-LIKELY = 0.5
-POWER = 1.0
+POWERS = (1, 3, 8)
+PARTICLES = 400
 RUNS_PER_AUDIT = 15
 MOST_AUDITED = 2000
 
@@ -28,28 +31,32 @@ def _entropy(chance: Array) -> Array:
     return special.entr(chance) + special.entr(1 - chance)
 
 
-def likely_points(situation: Situation, count: int, power: float = 1.0) -> Array:
-    """Points of the region, with a density proportional to a power of the chance of a match."""
+def likely_points(situation: Situation, count: int, powers: Sequence[float]) -> Array:
+    """Points of the region: for each power, `count` whose density is that power of the chance of
+    a match. High powers seek matches, and low ones cover everything that may be one."""
     rng, space, region = situation.rng, situation.space, situation.region
-    unit, mover, reached = situation.cloud.some(count, rng), Mover(rng), 0.0
+    unit, mover, reached = situation.cloud.some(PARTICLES, rng), Mover(rng), 0.0
 
     def log_chance(points: Array) -> Array:
         logs = situation.fit.log_probability(situation.features(points))
         return np.where(space.obeys(space.from_unit(points)), np.maximum(logs, -1e12), -np.inf)
 
-    logs = log_chance(unit)
-    for _ in range(MOST_STEPS):
-        steps = (power - reached) * 0.7 ** np.arange(80)
-        weights = special.softmax(steps[:, None] * logs, axis=1)
-        index = int(np.argmax(1 / (weights**2).sum(axis=1) >= 0.25 * len(unit)))
-        reached += steps[index]
-        parents = np.sort(rng.choice(len(unit), len(unit), p=weights[index]))
-        unit, logs = mover.mix_by(
-            unit[parents], reached * logs[parents], lambda u, p=reached: p * log_chance(u), 5
-        )
-        logs /= reached
-        if index == 0:
-            break
+    logs, found = log_chance(unit), []
+    for power in powers:
+        for _ in range(MOST_STEPS):
+            steps = (power - reached) * 0.7 ** np.arange(80)
+            weights = special.softmax(steps[:, None] * logs, axis=1)
+            index = int(np.argmax(1 / (weights**2).sum(axis=1) >= 0.4 * len(unit)))
+            reached += steps[index]
+            parents = resampled(np.arange(len(unit)), weights[index], len(unit), rng)
+            unit, logs = mover.mix_by(
+                unit[parents], reached * logs[parents], lambda u, p=reached: p * log_chance(u), 5
+            )
+            logs /= reached
+            if index == 0:
+                break
+        found.append(rng.permutation(unit)[:count])
+    unit = np.vstack(found)
     return unit[region.within(space.from_unit(unit))] if situation.cloud.volume else unit
 
 
@@ -148,7 +155,7 @@ def expected_entropy(situation: Situation) -> Array:
 
 def matches(situation: Situation) -> Array:
     """Spread over the points that are likeliest to match."""
-    unit = unrun(situation.space, likely_points(situation, POOL, 2), situation.runs.parameters)
+    unit = unrun(situation.space, likely_points(situation, PARTICLES, [3]), situation.runs.parameters)
     logs = situation.fit.log_probability(situation.features(unit))
     unit = unit[np.argsort(-logs)[: max(len(unit) // 2, situation.count)]]
     taken = situation.space.to_unit(situation.runs.parameters)
@@ -169,7 +176,7 @@ def mixed(situation: Situation) -> Array:
     """Expected entropy over the region and over its likely matches, and a few audits."""
     if not situation.fit.emulation.bands:
         return maximin(situation)
-    audits, likely = audit(situation, situation.count // RUNS_PER_AUDIT), int(LIKELY * POOL)
-    pool = np.vstack([situation.candidates(POOL - likely), likely_points(situation, likely, POWER)])
+    audits, each = audit(situation, situation.count // RUNS_PER_AUDIT), POOL // (len(POWERS) + 1)
+    pool = np.vstack([situation.candidates(each), likely_points(situation, each, POWERS)])
     count = min(situation.count - len(audits), MOST_PICKS)
     return _completed(situation, _greedy(situation, pool, count, TEMPER, True), audits)

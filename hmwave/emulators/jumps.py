@@ -62,11 +62,8 @@ class _Splits:
         return surface
 
 
-def find_split(
-    gps: Sequence[GP], x: Array, hint: Array | None, rng: np.random.Generator
-) -> tuple[Array, float]:
-    """Labels for `x` by a quadric surface, and their gain in log likelihood. `hint` has heights,
-    at the GPs' runs, above a surface that is worth starting from."""
+def find_split(gps: Sequence[GP], x: Array, rng: np.random.Generator) -> tuple[Array, float]:
+    """Labels for `x` by a quadric surface, and their gain in log likelihood."""
     splits, (origin, width) = _Splits(gps), standardised(gps[0].x)
 
     def basis_at(points: Array) -> Array:
@@ -77,8 +74,6 @@ def find_split(
     steep = [np.linalg.svd(gp.gradients()[0] * width / gp.width, False)[2][:2] for gp in gps]
     normals = np.vstack([np.eye(d), *steep, rng.normal(size=(RANDOM_STARTS, d))])
     starts = np.hstack([np.zeros((len(normals), 1)), normals, np.zeros_like(normals)])
-    if hint is not None:
-        starts = np.vstack([starts, np.linalg.lstsq(basis, hint)[0]])
 
     def best(surfaces: Array, count: int) -> tuple[Array, float]:
         gains, levels = np.array([splits.cut(basis @ surface) for surface in surfaces]).T

@@ -16,6 +16,7 @@ from hmwave.region.sampling import PARTICLES, Cloud, mixed, resampled
 
 DRAWS = 4000
 GUIDES = 1000
+FEWEST_DRAWS = 10
 ROUNDS = 3
 RELATIVES = 10  # points of a cloud that are worth one independent draw
 PRECISE = 0.04  # a relative error that needs no further round
@@ -41,26 +42,40 @@ def measured(region: Region, cloud: Cloud, runs: Array, rng: np.random.Generator
         return cloud
     unit = cloud.unit if cloud.volume else grown(region, known, rng, 40)
     volume, error = cloud.volume, cloud.volume_sd / cloud.volume if cloud.volume else np.inf
+    weights = np.ones(len(unit))
+    if error > PRECISE and (second := _second(region, unit, known, rng)) and second[2] < 2 * error:
+        unit, weights, own = second
+        estimate, trust = float(weights.sum()), 1 / (1 + (own / error) ** 2)
+        if estimate > volume * np.exp(2 * np.hypot(own, min(error, 1))):
+            trust = 1.0  # the cloud has missed something
+        volume, error = min(estimate**trust * (volume or 1) ** (1 - trust), 1), own * trust**0.5
+    if not volume:
+        return cloud
+    if len(unit) != PARTICLES or np.ptp(weights):
+        unit = mixed(region, resampled(unit, weights, PARTICLES, rng), rng, 5)
+    return replace(cloud, unit=unit, volume=volume, volume_sd=volume * error)
+
+
+def _second(
+    region: Region, unit: Array, known: Array, rng: np.random.Generator
+) -> tuple[Array, Array, float] | None:
+    """Points, their prior masses, and the relative error of the sum of those."""
+    # Half of the cloud shapes the mixture. The other must not, for it measures the overlap.
+    first, judges = np.array_split(unit, 2)
+    guides, best = np.vstack([first, known]), None
     for _ in range(ROUNDS):
-        if error <= PRECISE:
-            break
-        guides, judges = np.array_split(unit, 2)
-        proposal, draws, rate = proposed(region, np.vstack([guides, known]), rng)
-        if len(draws) < 2:
+        proposal, draws, rate = proposed(region, guides, rng)
+        if len(draws) < FEWEST_DRAWS:
             break
         points = np.vstack([draws, judges])
-        weights, own = _bridge(rate * np.exp(np.minimum(proposal.log_density(points), 600)), len(draws))
-        if own > 2 * error:
-            break
-        estimate, trust = float(weights.sum()), 1 / (1 + (own / error) ** 2)
-        if not volume or abs(np.log(estimate / volume)) > 2 * np.hypot(own, error):
-            trust = 1.0  # the earlier estimate has missed something
-        volume, error = min(estimate**trust * (volume or 1) ** (1 - trust), 1), own if trust == 1 else min(own, error)
+        expected = rate * np.exp(np.minimum(proposal.log_density(points), 600))
+        weights, error = _bridge(expected, len(draws))
         order = rng.permutation(len(points))
-        unit = mixed(region, resampled(points[order], weights[order], PARTICLES, rng), rng, 5)
-    if len(unit) < PARTICLES:
-        unit = mixed(region, resampled(unit, np.ones(len(unit)), PARTICLES, rng), rng, 3)
-    return replace(cloud, unit=unit, volume=volume, volume_sd=volume * error) if volume else cloud
+        best = points[order], weights[order], error
+        if error <= PRECISE:
+            break
+        guides = np.vstack([first, known, resampled(draws, weights[: len(draws)], GUIDES, rng)])
+    return best
 
 
 def _bridge(expected: Array, draws: int) -> tuple[Array, float]:
