@@ -173,5 +173,6 @@ def _table(view: View, hits: Array) -> Table:
             percent(hits[-1, c]),
         ])  # fmt: skip
     header = ["Output", "Target", "Best run", "All runs", "On target, first wave", "Last wave"]
-    caption = "A target is given out to the cutoff. " + marks.which_outputs(view, columns)
+    widened = ", with the simulator's own variation" * bool(view.noise.any())
+    caption = f"A target is given out to the cutoff{widened}. " + marks.which_outputs(view, columns)
     return Table("Each output's target and runs", header, rows, caption, folded=len(rows) > 15)
