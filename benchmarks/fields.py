@@ -84,6 +84,9 @@ def kronecker():
     evidence = evidence_of(unit_config(6, outputs), lambda x: pulse(x, np.linspace(0, 1, 50)), 200)
     fitted = emulate_fields(evidence, np.arange(50)).parts[0].model.emulator
     (side,), gp, repeats = fitted.sides, fitted.inputs, 200
+    # Without larger nuggets the dense matrix, a product of two delicate ones, cannot be factorised.
+    gp = replace(gp, noise=gp.noise + 1e-3)
+    side = replace(side, covariance=side.covariance + 1e-3 * np.eye(50))
     with timed(f"outer product, {repeats} builds") as fast:
         for _ in range(repeats):  # copies, so that nothing is cached
             tau = replace(fitted, inputs=replace(gp), sides=(replace(side),)).posterior[2]

@@ -1,9 +1,29 @@
 """Choosing emulators for many outputs, and judging by them."""
 
+import runpy
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
-from fields_support import RAIN, config_of, design, fit_of, kept, notes, pulse, reservoir, series
+from fields_support import (
+    RAIN,
+    config_of,
+    design,
+    evidence_of,
+    fit_of,
+    kept,
+    notes,
+    pulse,
+    reservoir,
+    series,
+)
 from scipy import stats
+
+from hmwave.config.loader import load_config
+from hmwave.criteria.kinds import CRITERIA
+from hmwave.simulator.readers import read_outputs
 
 TRUTH, NEW = np.array([[0.4, 0.6]]), np.random.default_rng(1).random((2000, 2))
 DAYS = np.arange(30)
@@ -194,3 +214,19 @@ def test_a_run_that_only_just_matches_a_rough_field_is_kept():
     output = series(30, observed=observed.tolist(), sd=0.05, emulator="components")
     fit = fit_of({"y": output}, x, y, thresholds={"implausibility": 3})
     assert fit.matching[4] and kept(fit, x[fit.matching]).all()
+
+
+@pytest.mark.parametrize("name", ["climate", "catchment"])
+def test_a_bundled_example_keeps_its_true_parameters(name, monkeypatch):
+    root = Path(__file__).parent.parent
+    config, _ = load_config(root / "configs" / f"{name}.yaml")
+    model = runpy.run_path(str(root / "examples" / name / "model.py"))
+    monkeypatch.setitem(sys.modules, "model", SimpleNamespace(**model))
+    truth = runpy.run_path(str(root / "examples" / name / "observe.py"))["TRUTH"]
+    space, rng = config.space, np.random.default_rng(0)
+    x = space.from_unit(space.draw(config.wave_size, rng))
+    results = (read_outputs(config.outputs, root, {}, model["simulate"](*row))[0] for row in x)
+    y = np.array([np.hstack(list(result.values())) for result in results])
+    fit = CRITERIA[config.criterion.kind](evidence_of(config, x, y))
+    assert kept(fit, space.features(np.array([[truth[key] for key in space.names]]))).all()
+    assert kept(fit, space.features(space.from_unit(space.draw(200, rng)))).mean() < 0.5
