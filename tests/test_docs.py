@@ -150,7 +150,8 @@ def test_every_link_leads_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
 
 
-def test_the_readme_lists_every_page():
+def test_the_readme_shows_its_figure_and_lists_every_page():
+    assert (ROOT / re.search(r'<img src="(.*?)"', PAGES["README.md"])[1]).is_file()
     assert [p for p in PAGES if p != "README.md" and f"docs/{p}" not in PAGES["README.md"]] == []
 
 

@@ -32,6 +32,8 @@ CONFIGS = {
         "outputs": {f"y{n}": TARGET for n in range(501)},
     },
     "1,000,000": lambda: {"waves": {"runs": 1_000_001}},
+    "1,000,000 |": lambda: {"outputs": {name: series(200_001)["outputs"]["y"] for name in "vwxyz"}},
+    "150 deep": lambda: {"constraints": "a < " + "-" * 151 + "b"},
     "10,000 characters": lambda: {"constraints": "a < " + "1" * 9997},
     "30 deep": lambda: {"constraints": json.loads("[" * 31 + "]" * 31)},
     "256 MiB": lambda: {"simulator": {"command": "true", "templates": ["huge"]}},
@@ -49,6 +51,11 @@ def test_a_config_past_a_limit_makes_no_study(limit):
     Path("study.yaml").write_text(json.dumps(STUDY | {"simulator": None} | CONFIGS[limit]()))
     refused("init study.yaml", limit)
     assert not Path("study.h5").exists()
+
+
+def test_an_integer_too_large_for_floating_point_is_refused():
+    Path("study.yaml").write_text(json.dumps(STUDY | {"parameters": {"a": {"integer": [0, 2e15]}}}))
+    assert str(10**15) in call("init study.yaml", status=2).stderr
 
 
 def test_oversized_files_are_refused_unread(new_study):
@@ -76,3 +83,10 @@ def test_a_call_past_a_limit_does_no_work(new_study, command, limit, sections):
     Path("points.csv").write_text("a,b\n" + "0,0\n" * 100_001)
     refused(command, limit)
     assert state()["pending"] == 0
+
+
+def test_a_forecast_at_too_many_places_is_refused(new_study):
+    model = "def simulate(a, b):\n    return {'y': [a + b * t for t in range(4)]}\n"
+    call("run-wave", new_study(model, **series(4, observed=[0.5, 1, 1.5, 2], sd=0.2)))
+    Path("places.csv").write_text("t\n" + "2\n" * 5001)
+    refused("forecast study.h5 --at places.csv", "5,000")

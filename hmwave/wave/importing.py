@@ -70,7 +70,7 @@ def _rows_at(study: Study, values: Array) -> Array:
     """With no `run_id`, a row names a designed run at its point: a pending one, if any."""
     runs, places = study.runs, defaultdict(list)
     designed = np.flatnonzero((runs.seed != 0) & (runs.status != SET_ASIDE))
-    for row in sorted(designed, key=lambda row: (runs.status[row] == PENDING, -row)):
+    for row in sorted(designed.tolist(), key=lambda row: (runs.status[row] == PENDING, -row)):
         places[runs.parameters[row].astype("f4").tobytes()].append(row)  # CSV may drop digits
     return np.array([(places.get(point.tobytes()) or [-1]).pop() for point in values.astype("f4")])
 
