@@ -152,7 +152,7 @@ def can_fit(points: Points, values: Array) -> bool:
 
 def _fit_columns(sample: Sample, columns: Array) -> list[Column]:
     moments = [Moments.of(sample, int(column)) for column in columns]
-    whole: Array = np.array([own.count for own in moments]).min(axis=0) > 0
+    whole = np.isfinite(sum((own.mean for own in moments), np.zeros(len(sample.points))))
     rows = sample.ranked(whole, MOST_SHARED)
     means, variances = np.array(
         [(own.mean[rows], own.variance[rows]) for own in moments]
@@ -169,7 +169,7 @@ def fit_ensemble(
     """The emulator, what further runs should pin down, and its checks, which are by point."""
     fits = _fit_columns(sample, columns)
     points, y = sample.points, sample.y[:, columns]
-    used = np.isfinite([fit.held[0] for fit in fits]).all(axis=0)
+    used = np.isfinite(np.sum([fit.held[0] for fit in fits], axis=0))
     near = sample.ranked(used, MOST_POINTS)[: max(used.sum() // 3, 10)]
     rows = np.flatnonzero(np.isin(points.index, near) & np.isfinite(y).all(axis=1))
     rows = rows[:: len(rows) // MOST_RESIDUALS + 1]
