@@ -14,6 +14,7 @@ NEAR = 0.25  # the share of runs, closest to the targets, whose errors count mos
 LEAST_SKILL = 0.05  # nats a run, over a forecast that ignores the inputs
 SURPRISE = 0.5
 TAIL = 1.0
+MARGIN = 1.0
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ def calibrated(fitted: Fitted, rank: Array, inputs: int, factor: float) -> Calib
     mean, variance = (column[:, 0] for column in gp.leave_one_out())
     residual, variance = gp.y[:, 0] - mean, variance + 1e-300
     squares, error = residual**2 / variance, float(weights @ residual**2)
-    factor *= max(weights @ squares, squares.mean(), 1, TAIL * np.sqrt(weights @ squares**2 / 3))
+    kurtosis = np.mean(squares**2) / (squares.mean() ** 2 + 1e-300)
+    factor *= MARGIN * max(weights @ squares, squares.mean(), 1) * max(kurtosis / 3, 1) ** TAIL
     factor *= (1 + INFLATION * fitted.numbers / count) ** 2
     floor = FLOOR * min((inputs + 3) / count, 0.4) ** 2 * error
     skill = np.log(gp.y.var() + 1e-300) - np.log(variance * squares.mean() + 1e-300).mean()

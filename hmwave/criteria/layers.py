@@ -17,13 +17,14 @@ from hmwave.emulators.linalg import farthest, standardised
 from hmwave.emulators.warps import Warp
 from hmwave.targets import worst
 
-WIDE_RUNS, CLOSE_RUNS = 250, 500  # the most that each layer holds, or else ...
-WIDE_PER_INPUT, CLOSE_PER_INPUT = 8, 14
-MOST_PARENTS = 4
+RUNS, RUNS_PER_INPUT = 250, 8  # the most that an emulator holds: the larger, up to twice the first
+THOROUGH_RUNS, THOROUGH_SEARCH = 1200, 700  # for the few outputs that hold everything back
+GOLDEN = (5**0.5 - 1) / 2
+MOST_PARENTS = 5
 ACCURATE = 0.03  # an error, in the target's sds, that needs no second emulator
-WORTHWHILE = 0.8  # the close error over the wide one
 GATE, GATE_SHARE = 4.0, 0.15
 NEAR_RUNS = 1.0  # for each input, that halve the doubt
+BACKSTOP = 2.5  # widens the variance of a wide emulator that has a close one beside it
 DOUBTED_VARIANCE, CAUTION = 3.0, 0.5
 
 
@@ -35,6 +36,11 @@ class Layer:
     variance: Array
     error: float  # the root mean square residual near the targets
     cost: float
+
+    @property
+    def relative_error(self) -> float:
+        """In the target's sds; zero for an output that has none."""
+        return self.error / (min(self.band.below, self.band.above) + 1e-300)
 
     @property
     def accurate(self) -> bool:
@@ -65,7 +71,7 @@ class Trainer:
     @cached_property
     def spaced(self) -> Array:
         """Runs in an order in which the first few already cover the prior."""
-        x, most = self.evidence.x[self.nearest, : self.inputs], self._most(WIDE_RUNS, WIDE_PER_INPUT)
+        x, most = self.evidence.x[self.nearest, : self.inputs], self.most
         if len(x) <= most:
             return self.nearest
         x = x / standardised(self.evidence.prior)[1][: self.inputs]
@@ -79,8 +85,9 @@ class Trainer:
         misfit = np.minimum(targets.misfit(self.evidence.y), 1e9) / (2 * targets.cutoff)
         return float(1 / (1 + np.exp(-(misfit**2)).sum() / (NEAR_RUNS * self.inputs)))
 
-    def _most(self, least: int, per_input: int) -> int:
-        return min(max(least, per_input * self.inputs), 2 * least)
+    @property
+    def most(self) -> int:
+        return min(max(RUNS, RUNS_PER_INPUT * self.inputs), 2 * RUNS)
 
     def _layer(self, column: int, rows: Array, fitted: Fitted, warp: Warp, factor: float) -> Layer:
         rank = np.argsort(np.argsort(self.misfit[rows], kind="stable"))
@@ -90,7 +97,7 @@ class Trainer:
 
     def wide(self, column: int) -> Layer:
         evidence, y = self.evidence, tamed(self.evidence.y[:, column], self.wild[:, column])
-        rows = self.spaced[np.isfinite(y[self.spaced])][: self._most(WIDE_RUNS, WIDE_PER_INPUT)]
+        rows = self.spaced[np.isfinite(y[self.spaced])][: self.most]
         fitted = emulate(
             evidence.x[rows], y[rows], evidence.prior, evidence.emulator.kernel,
             warp=evidence.emulator.transform == "auto",
@@ -100,7 +107,7 @@ class Trainer:
     def gate(self) -> Band:
         """An emulator of whether a point is near enough to the targets for the close ones."""
         evidence, cutoff = self.evidence, self.evidence.targets.cutoff
-        rows = self.spaced[: self._most(WIDE_RUNS, WIDE_PER_INPUT)]
+        rows = self.spaced[: self.most]
         logs = np.log(self.misfit + cutoff)
         fitted = emulate(evidence.x[rows], logs[rows], evidence.prior, evidence.emulator.kernel)
         rank = np.argsort(np.argsort(logs[rows], kind="stable"))
@@ -113,7 +120,16 @@ class Trainer:
         column = wide.band.column
         return wide.band.warp(np.where(self.wild[:, column], np.nan, self.evidence.y[:, column]))
 
-    def link(self, wide: Layer, earlier: Sequence[Array]) -> tuple[Link, Layer]:
+    def difficulty(self, wide: Layer) -> float:
+        """The share of an output's curvature near the targets that its emulator misses. Outputs
+        that share a nonlinearity should learn it from the one that shows it best."""
+        y = self.values(wide)
+        rows = self.nearest[np.isfinite(y[self.nearest])]
+        rows = rows[: min(max(len(rows) // 2, 3 * self.inputs), THOROUGH_RUNS)]
+        curved = _curvature(self.evidence.x[rows], y[rows, None], np.ones(len(rows)))
+        return 0.0 if wide.accurate else wide.error / (float(curved.std()) + 1e-300)
+
+    def link(self, wide: Layer, earlier: Sequence[Array], thorough: bool) -> tuple[Link, Layer]:
         """`earlier` has the `values` of the outputs that may be parents."""
         evidence, y, column = self.evidence, self.values(wide), wide.band.column
         alone = Link(wide.band), wide
@@ -121,8 +137,12 @@ class Trainer:
         whole = len(rows) == len(wide.rows) == np.isfinite(evidence.y[:, column]).sum()
         if wide.accurate:
             return alone
-        rows = rows[: self._most(CLOSE_RUNS, CLOSE_PER_INPUT)]
+        rows = rows[:THOROUGH_RUNS]
         reference = max(evidence.targets.cutoff, np.quantile(self.misfit[rows], 0.1))
+        if not thorough:  # of many runs, the nearer keep more of their number
+            rows = rows[_thinned(len(rows), self.most)]
+        elif len(rows) > THOROUGH_SEARCH:
+            rows = rows[np.argsort(np.arange(len(rows)) * GOLDEN % 1)]  # any first few are typical
         remoteness = np.log(np.clip(self.misfit[rows] / reference, 0.3, 30))
         others = np.reshape([values[rows] for values in earlier], (-1, len(rows))).T
         parents = _parents(evidence.x[rows], others, y[rows], np.exp(-np.maximum(remoteness, 0)))
@@ -131,30 +151,39 @@ class Trainer:
         fitted = emulate(
             np.hstack([evidence.x[rows], extra]), y[rows],
             np.hstack([evidence.prior, np.resize(extra, (len(evidence.prior), len(parents)))]),
-            evidence.emulator.kernel, remoteness=remoteness[known],
+            evidence.emulator.kernel, THOROUGH_SEARCH, remoteness=remoteness[known],
         )  # fmt: skip
         factor = self.surprise[column] * (1 + DOUBTED_VARIANCE * self.doubt**2)
         close = self._layer(column, rows, fitted, wide.band.warp, factor)
         # Runs are weighted by how near they came, so the target itself is no bad forecast of them.
-        guessing = close.error > y[rows[: max(len(rows) // 3, 4)]].std() / 2
-        if (guessing and not wide.band.trusted) or (whole and close.error > WORTHWHILE * wide.error):
+        guessing = close.error > y[rows[np.argsort(self.misfit[rows])[: max(len(rows) // 3, 4)]]].std() / 2
+        if (guessing and not wide.band.trusted) or (whole and close.error > wide.error):
             return alone
         close = replace(close, band=replace(close.band, trusted=True))
         caution = CAUTION * (self.doubt**2 * wide.error) ** 2
-        return Link(wide.band, close.band, parents, caution), close
+        backstop = replace(wide.band, gp=wide.band.gp.scaled(BACKSTOP))
+        return Link(backstop, close.band, parents, caution), close
+
+
+def _thinned(count: int, most: int) -> Array:
+    steps = np.arange(min(count, most))
+    return steps + (max(count - most, 0) * (steps / most) ** 2).astype(int)
+
+
+def _curvature(x: Array, y: Array, weights: Array) -> Array:
+    """What a weighted linear fit to the inputs leaves of each column."""
+    origin, width = standardised(x)
+    basis = weights[:, None] * np.column_stack([np.ones(len(x)), (x - origin) / width])
+    return weights[:, None] * y - basis @ np.linalg.lstsq(basis, weights[:, None] * y)[0]
 
 
 def _parents(x: Array, others: Array, y: Array, weights: Array) -> Array:
-    """Greedy regression on what a linear fit to the inputs leaves of each output."""
+    """Greedy regression of one output's curvature on the others'."""
     usable = np.flatnonzero(np.isfinite(others).mean(axis=0) >= 1 - 0.2 / MOST_PARENTS)
     table = np.column_stack([others[:, usable], y])
     rows = np.isfinite(table).all(axis=1)
-    origin, width = standardised(x)
-    basis = np.column_stack([np.ones(len(x)), (x - origin) / width])
-    basis = np.linalg.qr((weights[:, None] * basis)[rows])[0]
-    left = (weights[:, None] * table)[rows]
-    rounding = 1e-20 * (left[:, :-1] ** 2).sum(axis=0) + 1e-300
-    left -= basis @ (basis.T @ left)
+    left = _curvature(x[rows], table[rows], weights[rows])
+    rounding = 1e-20 * ((weights[:, None] * table)[rows, :-1] ** 2).sum(axis=0) + 1e-300
     chosen: list[int] = []
     for _ in range(min(MOST_PARENTS, len(usable))):
         sizes = (left[:, :-1] ** 2).sum(axis=0)

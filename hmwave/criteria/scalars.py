@@ -22,6 +22,7 @@ FEWEST_RUNS = 4
 CASCADE_RUNS = 8  # for each input
 MOST_DOUBT = 0.95
 FAITH = 0.8
+MOST_THOROUGH, HOLDING_BACK = 4, 0.1  # outputs refitted on many runs; their least error, in sds
 MOST_WIDENINGS = 6
 
 
@@ -80,25 +81,26 @@ def _trainer(evidence: Evidence, columns: Array) -> tuple[Trainer, tuple[Check, 
 
 
 def _easiest_first(trainer: Trainer, columns: Array) -> list[Layer]:
-    def difficulty(layer: Layer) -> float:
-        near = trainer.values(layer)[trainer.nearest]
-        near = near[np.isfinite(near)]
-        return layer.error / (near[: max(len(near) // 3, FEWEST_RUNS)].std() + 1e-300)
-
     wides = spread(trainer.wide, columns.tolist(), len(trainer.nearest) > 120)
-    return sorted(wides, key=difficulty)
+    return sorted(wides, key=trainer.difficulty)
 
 
 def _cascade(trainer: Trainer, wides: Sequence[Layer], deep: bool) -> tuple[Cascade, list[Layer]]:
     """Also the layer that predicts each output best."""
     values = [trainer.values(layer) for layer in wides]
 
-    def link(index: int) -> tuple[Link, Layer]:
-        if not deep:
-            return Link(wides[index].band), wides[index]
-        return trainer.link(wides[index], values[:index])
+    def link(index: int, thorough: bool = False) -> tuple[Link, Layer]:
+        return trainer.link(wides[index], values[:index], thorough)
 
-    links, layers = zip(*spread(link, range(len(wides)), len(trainer.nearest) > 120), strict=True)
+    fits = [(Link(layer.band), layer) for layer in wides]
+    if deep:
+        fits = spread(link, range(len(wides)), len(trainer.nearest) > 120)
+    if deep and len(trainer.nearest) > trainer.most:
+        errors = np.array([layer.relative_error for _, layer in fits])
+        worst = [i for i in np.argsort(-errors)[:MOST_THOROUGH] if errors[i] > HOLDING_BACK]
+        for index, fit in zip(worst, spread(lambda i: link(i, True), worst), strict=True):
+            fits[index] = fit
+    links, layers = zip(*fits, strict=True)
     gate = trainer.gate() if any(link.close for link in links) else None
     cascade = Cascade(links, trainer.evidence.targets.rank == 1, gate)
     return _keeping_matches(cascade, trainer.evidence), list(layers)

@@ -60,14 +60,14 @@ def _with_directions(training: Training, theta: Array, count: int) -> Array:
     return np.concatenate([theta[:SCALARS], rates - 0.4, theta[-d:], (axes * lengths).ravel()])
 
 
-def fit_gp(training: Training) -> Fitted:
+def fit_gp(training: Training, searched: int = SEARCH_RUNS) -> Fitted:
     """The richest form that the number of runs supports. Put the runs that matter most first."""
     n, d = training.x.shape
     if is_constant(training.y).all():
         theta = training.start()
         gp, warp = replace(training, warp=False, known=None).gp(theta)
         return Fitted(gp, warp, theta, 0.0, 0)
-    used = min(n, max(SEARCH_RUNS, 8 * d))
+    used = min(n, max(searched, 8 * d))
     sets = used // (RUNS_PER_NUMBER * d)  # of d numbers: rates, then bends, then directions
     training = replace(training, bend=sets >= 3)
     sample = training[np.arange(used)]
@@ -80,11 +80,16 @@ def fit_gp(training: Training) -> Fitted:
 
 
 def emulate(
-    x: Array, y: Array, prior: Array, kernel: str = "rational_quadratic", **form: object
+    x: Array,
+    y: Array,
+    prior: Array,
+    kernel: str = "rational_quadratic",
+    searched: int = SEARCH_RUNS,
+    **form: object,
 ) -> Fitted:
     """Fit `y`, of shape (n,) or (n, k), on a scale set by `prior` points; see `Training`."""
     origin, width = standardised(prior)
     # The runs say nothing of other values of a constant input, so those are put far from them.
     origin, width = np.where(np.ptp(x, axis=0) > 0, (origin, width), (x[0], width / 10))
     training = Training(x, y.reshape(len(x), -1), origin, width, kernel)
-    return fit_gp(replace(training, **form))  # type: ignore[arg-type]
+    return fit_gp(replace(training, **form), searched)  # type: ignore[arg-type]
