@@ -13,7 +13,7 @@ from hmwave.emulators.jumps import find_split, relabelled
 from hmwave.parallel import spread
 
 MOST_OUTPUTS = 4  # the hardest, in which a jump is looked for
-PROMISING, CONVINCING = 0.4, 1.0  # nats a run, on the way and in the end
+PROMISING, CONVINCING = 0.4, 1.0  # nats a run, over the outputs and then for one
 LEFT = 0.4  # of some output's error; a slope that is merely steep leaves more
 ROUNDS = 6
 FEWEST_RUNS = 16
@@ -51,14 +51,15 @@ def _confirmed(
         layers = spread(with_labels(trainer, labels).wide, columns)
         values = np.column_stack([trainer.values(layer) for layer in layers])
         better = relabelled([layer.band.gp for layer in layers], rows, evidence.x, values, labels)
-        gain = sum(old.cost - new.cost for old, new in zip(hard, layers, strict=True))
-        if gain < PROMISING * len(rows):
+        gains = [old.cost - new.cost for old, new in zip(hard, layers, strict=True)]
+        if sum(gains) < PROMISING * len(rows):
             return None
         if np.array_equal(better, labels):
             break
         labels = better
     left = min(new.error / old.error for old, new in zip(hard, layers, strict=True))
-    if gain < CONVINCING * len(rows) or left > LEFT:
+    near = labels[trainer.nearest[: len(trainer.nearest) // 2]]  # a far jump does no harm
+    if max(gains) < CONVINCING * len(rows) or left > LEFT or near.all() or not near.any():
         return None
     known = trainer.nearest[np.isfinite(values[trainer.nearest]).all(axis=1)]
     classifier = classify(evidence.x[known], labels[known], evidence.prior)

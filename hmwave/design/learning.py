@@ -5,6 +5,7 @@ emulators' variances is not, and later picks allow for it.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -23,12 +24,18 @@ MOST_STEPS = 8  # of tempering
 TEMPER = 0.5
 POWERS = (1, 3, 8)
 PARTICLES = 400
-RUNS_PER_AUDIT = 15
-MOST_AUDITED = 2000
+AUDITED, MORE_AUDITED = 0.07, 0.35  # shares of a wave: always, and at full precision
+SCEPTICISM, AUDIT_MOVES = 0.15, 15
 
 
 def _entropy(chance: Array) -> Array:
     return special.entr(chance) + special.entr(1 - chance)
+
+
+def _log_chance(situation: Situation, unit: Array) -> Array:
+    values = situation.space.from_unit(unit)
+    logs = np.maximum(situation.fit.log_probability(situation.space.features(values)), -1e12)
+    return np.where(situation.space.obeys(values), logs, -np.inf)
 
 
 def likely_points(situation: Situation, count: int, powers: Sequence[float]) -> Array:
@@ -37,10 +44,7 @@ def likely_points(situation: Situation, count: int, powers: Sequence[float]) -> 
     rng, space, region = situation.rng, situation.space, situation.region
     unit, mover, reached = situation.cloud.some(PARTICLES, rng), Mover(rng), 0.0
 
-    def log_chance(points: Array) -> Array:
-        logs = situation.fit.log_probability(situation.features(points))
-        return np.where(space.obeys(space.from_unit(points)), np.maximum(logs, -1e12), -np.inf)
-
+    log_chance = partial(_log_chance, situation)
     logs, found = log_chance(unit), []
     for power in powers:
         for _ in range(MOST_STEPS):
@@ -162,21 +166,30 @@ def matches(situation: Situation) -> Array:
     return _completed(situation, unit[farthest(unit, taken, situation.count)])
 
 
-def audit(situation: Situation, count: int) -> Array:
-    """Points that are ruled out, drawn from where a lost match is most to be expected."""
-    cloud = situation.cloud
-    unit, mass = cloud.outside[-MOST_AUDITED:], cloud.outside_mass[-MOST_AUDITED:]
-    if not (count and len(unit)):
+def audit(situation: Situation) -> Array:
+    """Ruled-out points beside the region that would match if the emulators were overconfident.
+
+    A wrong cut is never found by runs inside the region. The better that is known, the more runs
+    can be spared to look outside it.
+    """
+    rng, space, unit = situation.rng, situation.space, situation.cloud.some(PARTICLES, situation.rng)
+    logs = _log_chance(situation, unit)
+    count = int(situation.count * (AUDITED + MORE_AUDITED * np.exp(logs).mean() ** 2))
+    if not (count and situation.cloud.volume):
         return unit[:0]
-    logs = TEMPER * situation.fit.log_probability(situation.features(unit)) + np.log(mass)
-    return unit[np.argsort(-logs - situation.rng.gumbel(size=len(unit)))[:count]]
+    unit, logs = Mover(rng).mix_by(
+        unit, SCEPTICISM * logs, lambda u: SCEPTICISM * _log_chance(situation, u), AUDIT_MOVES
+    )
+    unit = unit[~situation.region.within(space.from_unit(unit))]
+    scale = situation.cloud.unit.std(axis=0) + 1e-12
+    return unit[farthest(unit / scale, space.to_unit(situation.runs.parameters) / scale, count)]
 
 
 def mixed(situation: Situation) -> Array:
     """Expected entropy over the region and over its likely matches, and a few audits."""
     if not situation.fit.emulation.bands:
         return maximin(situation)
-    audits, each = audit(situation, situation.count // RUNS_PER_AUDIT), POOL // (len(POWERS) + 1)
+    audits, each = audit(situation), POOL // (len(POWERS) + 1)
     pool = np.vstack([situation.candidates(each), likely_points(situation, each, POWERS)])
     count = min(situation.count - len(audits), MOST_PICKS)
     return _completed(situation, _greedy(situation, pool, count, TEMPER, True), audits)
