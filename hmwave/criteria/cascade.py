@@ -18,7 +18,6 @@ from hmwave.prediction import Prediction
 
 CHUNK = 1000  # points at a time, each with a covariance matrix
 FARTHEST = 3.0  # standard deviations that conditioning may move an output
-OPEN_GATE = 0.3  # a chance of being near that counts as near; the gate itself is rough
 AGREEMENT = 2.0  # in the wide emulator's standard deviations
 
 # From an output's mean and sd: the shift of its mean in sds, and the share of its variance removed.
@@ -79,6 +78,7 @@ class Cascade:
     links: tuple[Link, ...]
     joint: bool  # whether a match must meet every target
     gate: Band | None = None  # whether a point is near the targets, as the close GPs assume
+    opening: float = 0.0  # the log chance of being near that counts as near: the gate is rough
 
     @property
     def columns(self) -> Array:
@@ -143,7 +143,7 @@ class Cascade:
         """Each given that the earlier ones are met."""
         logs = [link.band.log_chance(*normal) for link, *normal in self._moments(x, self._matching)]
         if self.gate:
-            logs[0] += np.minimum(self.gate.log_chances(x)[:, 0] - np.log(OPEN_GATE), 0)
+            logs[0] += np.minimum(self.gate.log_chances(x)[:, 0] - self.opening, 0)
         return np.column_stack(logs)
 
     def log_likelihood(self, x: Array) -> Array:

@@ -22,7 +22,8 @@ THOROUGH_RUNS, THOROUGH_SEARCH = 1200, 700  # for the few outputs that hold ever
 GOLDEN = (5**0.5 - 1) / 2
 MOST_PARENTS = 5
 ACCURATE = 0.03  # an error, in the target's sds, that needs no second emulator
-GATE, GATE_SHARE = 4.0, 0.15
+GATE, GATE_SHARE = 4.0, 0.15  # near is within so many cutoffs, or else this share of the runs
+OPEN_GATE = 0.3
 NEAR_RUNS = 1.0  # for each input, that halve the doubt
 BACKSTOP = 2.5  # widens the variance of a wide emulator that has a close one beside it
 DOUBTED_VARIANCE, CAUTION = 3.0, 0.5
@@ -104,8 +105,9 @@ class Trainer:
         )  # fmt: skip
         return self._layer(column, rows, fitted, fitted.warp, self.surprise[column])
 
-    def gate(self) -> Band:
-        """An emulator of whether a point is near enough to the targets for the close ones."""
+    def gate(self) -> tuple[Band, float]:
+        """An emulator of whether a point is near enough to the targets for the close ones, and
+        the log chance that it gives to runs that are."""
         evidence, cutoff = self.evidence, self.evidence.targets.cutoff
         rows = self.spaced[: self.most]
         logs = np.log(self.misfit + cutoff)
@@ -113,7 +115,9 @@ class Trainer:
         rank = np.argsort(np.argsort(logs[rows], kind="stable"))
         limit = max(np.log(GATE * cutoff), np.quantile(logs[self.nearest], GATE_SHARE))
         gp = calibrated(fitted, rank, self.inputs, 1.0).gp
-        return Band(gp, Warp(), 0, float(limit), np.inf, 0.0, 1.0)
+        gate = Band(gp, Warp(), 0, float(limit), np.inf, 0.0, 1.0)
+        near = self.nearest[logs[self.nearest] <= limit][:THOROUGH_RUNS]
+        return gate, float(min(np.log(OPEN_GATE), np.quantile(gate.log_chances(evidence.x[near]), 0.2)))
 
     def values(self, wide: Layer) -> Array:
         """Each run's value on the wide emulator's scale; NaN if it has none to be believed."""
@@ -134,7 +138,6 @@ class Trainer:
         evidence, y, column = self.evidence, self.values(wide), wide.band.column
         alone = Link(wide.band), wide
         rows = self.nearest[np.isfinite(y[self.nearest])]
-        whole = len(rows) == len(wide.rows) == np.isfinite(evidence.y[:, column]).sum()
         if wide.accurate:
             return alone
         rows = rows[:THOROUGH_RUNS]
@@ -157,7 +160,7 @@ class Trainer:
         close = self._layer(column, rows, fitted, wide.band.warp, factor)
         # Runs are weighted by how near they came, so the target itself is no bad forecast of them.
         guessing = close.error > y[rows[np.argsort(self.misfit[rows])[: max(len(rows) // 3, 4)]]].std() / 2
-        if (guessing and not wide.band.trusted) or (whole and close.error > wide.error):
+        if (guessing and not wide.band.trusted) or close.error > wide.error:
             return alone
         close = replace(close, band=replace(close.band, trusted=True))
         caution = CAUTION * (self.doubt**2 * wide.error) ** 2

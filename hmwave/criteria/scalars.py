@@ -101,8 +101,8 @@ def _cascade(trainer: Trainer, wides: Sequence[Layer], deep: bool) -> tuple[Casc
         for index, fit in zip(worst, spread(lambda i: link(i, True), worst), strict=True):
             fits[index] = fit
     links, layers = zip(*fits, strict=True)
-    gate = trainer.gate() if any(link.close for link in links) else None
-    cascade = Cascade(links, trainer.evidence.targets.rank == 1, gate)
+    gate = trainer.gate() if any(link.close for link in links) else ()
+    cascade = Cascade(links, trainer.evidence.targets.rank == 1, *gate)
     return _keeping_matches(cascade, trainer.evidence), list(layers)
 
 

@@ -16,6 +16,7 @@ from hmwave.region.sampling import PARTICLES, Cloud, mixed, resampled
 
 DRAWS = 4000
 GUIDES = 1000
+DISAGREEMENT = 3.5  # standard errors
 FEWEST_DRAWS = 10
 ROUNDS = 3
 RELATIVES = 10  # points of a cloud that are worth one independent draw
@@ -44,11 +45,13 @@ def measured(region: Region, cloud: Cloud, runs: Array, rng: np.random.Generator
     volume, error = cloud.volume, cloud.volume_sd / cloud.volume if cloud.volume else np.inf
     weights = np.ones(len(unit))
     if error > PRECISE and (second := _second(region, unit, known, rng)) and second[2] < 2 * error:
-        unit, weights, own = second
-        estimate, trust = float(weights.sum()), 1 / (1 + (own / error) ** 2)
-        if estimate > volume * np.exp(2 * np.hypot(own, min(error, 1))):
-            trust = 1.0  # the cloud has missed something
-        volume, error = min(estimate**trust * (volume or 1) ** (1 - trust), 1), own * trust**0.5
+        estimate, own = float(second[1].sum()), second[2]
+        gap = np.log(estimate / volume) / np.hypot(own, error) if volume else np.inf
+        # Far more means that the cloud missed something. Far less means that it is in clumps,
+        # and that the mixture has measured only those.
+        if gap > -DISAGREEMENT:
+            trust, (unit, weights, _) = 1 / (1 + (own / error) ** 2) if gap < 2 else 1, second
+            volume, error = min(estimate**trust * volume ** (1 - trust), 1), own * trust**0.5
     if not volume:
         return cloud
     if len(unit) != PARTICLES or np.ptp(weights):

@@ -16,6 +16,7 @@ from hmwave.region.region import Region
 PARTICLES = 2000
 FAMILIES = 20  # groups of ancestors, whose scatter gives the volume's error
 SURVIVAL = 0.2
+MOST_STIRS, STIRRED = 3, 0.15  # the mean squared move that is enough, over the cloud's variance
 MOST_LEVELS = 100
 MOST_ROUNDS = 50  # of moves that may add no new point before `draws` gives up
 
@@ -55,6 +56,16 @@ def _moves(region: Region) -> int:
     return min(5 + region.space.size // 2, 15)
 
 
+def _stirred(region: Region, start: Array, mover: Mover, level: float) -> Array:
+    """Thin curved sets allow only short steps, and so get more of them."""
+    unit = start
+    for _ in range(MOST_STIRS):
+        unit = mover.mix(unit, partial(_inside, region, level), _moves(region))
+        if np.mean((unit - start) ** 2) >= STIRRED * unit.var(axis=0).mean():
+            break
+    return unit
+
+
 def sample_region(
     region: Region, rng: np.random.Generator, size: int = PARTICLES, start: Cloud | None = None
 ) -> Cloud:
@@ -83,7 +94,7 @@ def sample_region(
         error += np.var(shares, ddof=1) / FAMILIES / alive.mean() ** 2
         unit = resampled(unit[alive], np.ones(alive.sum()), size, rng)
         if alive.sum() < size:
-            unit = mover.mix(unit, partial(_inside, region, level), _moves(region))
+            unit = _stirred(region, unit, mover, level)
         if level == 1:
             sd = float(volume * np.sqrt(error))
             return Cloud(unit, float(volume), sd, np.vstack(outside), np.concatenate(masses))
