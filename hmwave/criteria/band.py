@@ -1,6 +1,6 @@
 """One emulated quantity and the interval that it should lie in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -69,6 +69,11 @@ class Band:
     @property
     def matched(self) -> bool:
         return min(self.below, self.above) < np.inf
+
+    def widened(self, factor: float, more: float) -> "Band":
+        """With each variance multiplied by `factor`, and then `more` added."""
+        share = more / (float(self.gp.scale[0]) * factor + 1e-300)
+        return replace(self, gp=self.gp.scaled(factor, self.gp.floor + share))
 
     def score(self, mean: Array, variance: Array | float) -> Array:
         return implausibility(mean, variance, self.centre, self.below, self.above)

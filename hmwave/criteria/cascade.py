@@ -18,6 +18,7 @@ from hmwave.prediction import Prediction
 
 CHUNK = 1000  # points at a time, each with a covariance matrix
 FARTHEST = 3.0  # standard deviations that conditioning may move an output
+UNTESTED, MOST_UNTESTED = 0.6, 16.0
 AGREEMENT = 2.0  # in the wide emulator's standard deviations
 
 # From an output's mean and sd: the shift of its mean in sds, and the share of its variance removed.
@@ -58,6 +59,7 @@ class Link:
     # Variance added where the close GP rules or predicts, while few runs are near the targets.
     # Probabilities leave it out, so that designs stay bold while the region stays safe.
     caution: float = 0.0
+    tested: float = np.inf  # the largest close variance at which many runs have been checked
 
     @property
     def band(self) -> Band:
@@ -93,6 +95,8 @@ class Cascade:
             slots = np.searchsorted(kept, link.parents)
             inputs = np.hstack([x, means[slots].T])
             mean, variance, slopes = link.band.gp.linearise(inputs, x.shape[1])
+            # Beyond the runs, errors grow faster than a stationary GP expects.
+            variance *= np.clip(variance / link.tested, 1, MOST_UNTESTED) ** UNTESTED
             shared = np.einsum("mp,pkm->km", slopes, covariance[slots, :size])
             variance += np.maximum(np.einsum("mp,pm->m", slopes, shared[slots]), 0)
             yield Step(link, inputs, mean, variance)
@@ -130,14 +134,19 @@ class Cascade:
         mean, variance = np.transpose(moments, (1, 2, 0))
         return Prediction(mean, variance, np.zeros_like(mean))
 
+    def close_scores(self, x: Array) -> Array:
+        """By each link's better emulator alone."""
+        return np.column_stack([
+            np.where(link.band.trusted, link.band.score(mean, variance + link.caution), 0)
+            for link, mean, variance in self._moments(x, self._matching)
+        ])  # fmt: skip
+
     def scores(self, x: Array, floor: Array) -> Array:
-        scores = []
-        for link, mean, variance in self._moments(x, self._matching):
-            own = np.where(link.band.trusted, link.band.score(mean, variance + link.caution), 0)
+        scores = self.close_scores(x)
+        for own, link in zip(scores.T, self.links, strict=True):
             if link.close:
-                own = np.maximum(own, link.wide.scores(x, np.maximum(floor, own))[:, 0])
-            scores.append(own)
-        return np.column_stack(scores)
+                np.maximum(own, link.wide.scores(x, np.maximum(floor, own))[:, 0], out=own)
+        return scores
 
     def log_chances(self, x: Array) -> Array:
         """Each given that the earlier ones are met."""

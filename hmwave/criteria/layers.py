@@ -25,7 +25,8 @@ ACCURATE = 0.03  # an error, in the target's sds, that needs no second emulator
 GATE, GATE_SHARE = 4.0, 0.15  # near is within so many cutoffs, or else this share of the runs
 OPEN_GATE = 0.3
 NEAR_RUNS = 1.0  # for each input, that halve the doubt
-BACKSTOP = 2.5  # widens the variance of a wide emulator that has a close one beside it
+TESTED = 0.8  # the quantile of near runs' leave-one-out variances
+BACKSTOP, BACKSTOP_FLOOR = 2.0, 1.5  # widens the variance of a wide emulator that has a close one beside it
 DOUBTED_VARIANCE, CAUTION = 3.0, 0.5
 
 
@@ -164,8 +165,10 @@ class Trainer:
             return alone
         close = replace(close, band=replace(close.band, trusted=True))
         caution = CAUTION * (self.doubt**2 * wide.error) ** 2
-        backstop = replace(wide.band, gp=wide.band.gp.scaled(BACKSTOP))
-        return Link(backstop, close.band, parents, caution), close
+        nearest = np.argsort(self.misfit[rows], kind="stable")[: max(len(rows) // 3, 3 * self.inputs)]
+        tested = float(np.quantile(close.variance[nearest], TESTED)) + 1e-300
+        backstop = wide.band.widened(BACKSTOP, BACKSTOP_FLOOR * wide.error**2)
+        return Link(backstop, close.band, parents, caution, tested), close
 
 
 def _thinned(count: int, most: int) -> Array:

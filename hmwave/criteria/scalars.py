@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.criteria.band import Band
 from hmwave.criteria.base import Check, Emulation
 from hmwave.criteria.calibration import surprise
 from hmwave.criteria.cascade import Cascade, Link
 from hmwave.criteria.evidence import Evidence
+from hmwave.criteria.keeping import keeping_matches
 from hmwave.criteria.layers import Layer, Trainer
 from hmwave.criteria.regimes import Regimes
 from hmwave.criteria.splitting import find_regimes, with_labels
@@ -23,7 +23,6 @@ CASCADE_RUNS = 8  # for each input
 MOST_DOUBT = 0.95
 FAITH = 0.8
 MOST_THOROUGH, HOLDING_BACK = 4, 0.1  # outputs refitted on many runs; their least error, in sds
-MOST_WIDENINGS = 6
 
 
 def emulate_scalars(evidence: Evidence, columns: Array) -> Emulation:
@@ -103,35 +102,7 @@ def _cascade(trainer: Trainer, wides: Sequence[Layer], deep: bool) -> tuple[Casc
     links, layers = zip(*fits, strict=True)
     gate = trainer.gate() if any(link.close for link in links) else ()
     cascade = Cascade(links, trainer.evidence.targets.rank == 1, *gate)
-    return _keeping_matches(cascade, trainer.evidence), list(layers)
-
-
-def _keeping_matches(cascade: Cascade, evidence: Evidence) -> Cascade:
-    """An emulator that would rule out a matching run has failed: it is widened until it does not."""
-    targets = evidence.targets
-    rows = np.flatnonzero(targets.misfit(evidence.y) <= targets.cutoff)[-2000:]
-    met = targets.misses(evidence.y[rows])[:, cascade.columns] <= targets.cutoff
-    for attempt in range(MOST_WIDENINGS + 1):
-        scores = cascade.scores(evidence.x[rows], np.full(len(rows), targets.cutoff))
-        excess = np.max(scores * met, axis=0, initial=0) / targets.cutoff
-        if not np.any(excess > 1):
-            break
-        links = (
-            replace(link, wide=_widened(link.wide, over, attempt), close=link.close and _widened(link.close, over, attempt))
-            if over > 1 else link
-            for link, over in zip(cascade.links, excess, strict=True)
-        )  # fmt: skip
-        cascade = replace(cascade, links=tuple(links))
-    return cascade
-
-
-def _widened(band: Band, excess: float, attempt: int) -> Band:
-    gp, sd = band.gp, min(band.below, band.above)
-    if attempt == MOST_WIDENINGS or not np.isfinite(excess):
-        return replace(band, trusted=False)
-    scale = gp.scale[0] + 1e-300
-    more = 1.1 * (excess**2 - 1) * (sd**2 / scale + gp.nugget + gp.floor) * 2**attempt
-    return replace(band, gp=gp.scaled(1.0, float(gp.floor + more)))
+    return keeping_matches(cascade, trainer.evidence), list(layers)
 
 
 def _leave_one_out(evidence: Evidence, layers: Sequence[Layer]) -> Check:
