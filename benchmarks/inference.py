@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import yaml
-from inference_support import finish_wave, finished
 from scipy import optimize, stats
+from studies import finish_wave, finished
 
 from hmwave.inference.convergence import effective_size, normal_ranks
 from hmwave.inference.forecast import forecast

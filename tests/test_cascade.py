@@ -43,7 +43,9 @@ def test_the_joint_probability_agrees_with_monte_carlo(cascade):
     first, second = np.random.default_rng(1).normal(size=(2, 400_000)) * np.c_[list(SDS)]
     u = POINTS + first
     met = (np.abs(u - 0.5) <= 0.09) & (np.abs(POINTS + 2 * u + second - 1.4) <= 0.12)
-    assert np.allclose(np.exp(cascade.log_chances(POINTS).sum(axis=1)), met.mean(axis=1), atol=0.025)
+    assert np.allclose(
+        np.exp(cascade.log_chances(POINTS).sum(axis=1)), met.mean(axis=1), atol=0.025
+    )
 
 
 def test_the_likelihood_is_that_of_the_correlated_normal(cascade):

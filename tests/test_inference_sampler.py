@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from scipy import signal, special, stats
 
-from hmwave.inference.convergence import effective_size, normal_ranks, resampled, rhat
+from hmwave.inference.convergence import effective_size, normal_ranks, rhat
 from hmwave.inference.gaussian import Spectral, log_dense
 from hmwave.inference.sampler import sample
 from hmwave.inference.walking import Walk
+from hmwave.region.sampling import resampled
 
 
 def run(log_density, start, count=3000, cap=1_000_000):

@@ -105,7 +105,7 @@ def test_wild_values_do_not_wreck_the_fit(code):
         return first, np.where(hashed(*x) > 0.93, code, second)
 
     study = run_waves(new_study(3, TARGETS), spoilt, 25, 20)
-    assert "Wild values" in notes(study)
+    assert "failure codes" in notes(study)
     assert np.all(np.array(score(study, plain)) > (0.7, 0.99))
 
 

@@ -11,7 +11,10 @@ import numpy as np
 
 from hmwave.arrays import Array
 from hmwave.criteria.band import Doubt
+from hmwave.parallel import spread
 from hmwave.prediction import Prediction
+
+BLOCK = 5000  # points predicted at a time
 
 
 class Cut(Protocol):
@@ -88,6 +91,7 @@ class Emulation:
     checks: tuple[Check, ...] = ()
     notes: tuple[str, ...] = ()  # sentences for the user
     faith: float = 0.0  # the power of the joint probability that may be relied on; see `survey`
+    screens: tuple[Part, ...] = ()  # cheap tests that the parts' own scores include
 
     def __add__(self, other: "Emulation") -> "Emulation":
         return Emulation(
@@ -97,6 +101,7 @@ class Emulation:
             self.checks + other.checks,
             self.notes + other.notes,
             min((side.faith for side in (self, other) if side.parts), default=0.0),
+            self.screens + other.screens,
         )
 
 
@@ -109,11 +114,12 @@ class Fit:
     failures: Barrier | None = None  # where runs fail, if there is such a place
     faith: float = 0.0  # as the emulation's, where the judge's probability is the outputs'
     trim: Cut | None = None  # of points that are too unlikely to match
+    screen: Cut | None = None  # cheap, and passed by all that the judge passes
 
     @property
     def ruling_cuts(self) -> tuple[Cut, ...]:
-        cuts = (self.judge, *self.emulation.cuts)
-        return (self.trim, *cuts) if self.trim else cuts  # the strictest first
+        cuts = (self.screen, self.trim, self.judge, *self.emulation.cuts)  # the quickest order
+        return tuple(cut for cut in cuts if cut)
 
     @property
     def cuts(self) -> tuple[Cut, ...]:
@@ -128,9 +134,13 @@ class Fit:
         return np.exp(self.log_probability(x))
 
     def predict(self, x: Array) -> Prediction:
-        mean, variance, noise = np.full((3, len(x), self.outputs), np.nan)
-        for part in self.emulation.parts:
-            own, columns = part.predict(x), part.columns
-            mean[:, columns], variance[:, columns] = own.mean, own.variance
-            noise[:, columns] = own.noise
+        mean, variance, noise = np.full((3, self.outputs, len(x)), np.nan).swapaxes(1, 2)
+
+        def fill(rows: slice) -> None:
+            for part in self.emulation.parts:
+                own, columns = part.predict(x[rows]), part.columns
+                mean[rows, columns], variance[rows, columns] = own.mean, own.variance
+                noise[rows, columns] = own.noise
+
+        spread(fill, [slice(start, start + BLOCK) for start in range(0, len(x), BLOCK)])
         return Prediction(mean, variance, noise)

@@ -26,7 +26,10 @@ GATE, GATE_SHARE = 4.0, 0.15  # near is within so many cutoffs, or else this sha
 OPEN_GATE = 0.3
 NEAR_RUNS = 1.0  # for each input, that halve the doubt
 TESTED = 0.8  # the quantile of near runs' leave-one-out variances
-BACKSTOP, BACKSTOP_FLOOR = 2.0, 1.5  # widens the variance of a wide emulator that has a close one beside it
+BACKSTOP, BACKSTOP_FLOOR = (
+    2.0,
+    1.5,
+)  # widens the variance of a wide emulator that has a close one beside it
 DOUBTED_VARIANCE, CAUTION = 3.0, 0.5
 
 
@@ -118,7 +121,9 @@ class Trainer:
         gp = calibrated(fitted, rank, self.inputs, 1.0).gp
         gate = Band(gp, Warp(), 0, float(limit), np.inf, 0.0, 1.0)
         near = self.nearest[logs[self.nearest] <= limit][:THOROUGH_RUNS]
-        return gate, float(min(np.log(OPEN_GATE), np.quantile(gate.log_chances(evidence.x[near]), 0.2)))
+        return gate, float(
+            min(np.log(OPEN_GATE), np.quantile(gate.log_chances(evidence.x[near]), 0.2))
+        )
 
     def values(self, wide: Layer) -> Array:
         """Each run's value on the wide emulator's scale; NaN if it has none to be believed."""
@@ -160,12 +165,16 @@ class Trainer:
         factor = self.surprise[column] * (1 + DOUBTED_VARIANCE * self.doubt**2)
         close = self._layer(column, rows, fitted, wide.band.warp, factor)
         # Runs are weighted by how near they came, so the target itself is no bad forecast of them.
-        guessing = close.error > y[rows[np.argsort(self.misfit[rows])[: max(len(rows) // 3, 4)]]].std() / 2
+        guessing = (
+            close.error > y[rows[np.argsort(self.misfit[rows])[: max(len(rows) // 3, 4)]]].std() / 2
+        )
         if (guessing and not wide.band.trusted) or close.error > wide.error:
             return alone
         close = replace(close, band=replace(close.band, trusted=True))
         caution = CAUTION * (self.doubt**2 * wide.error) ** 2
-        nearest = np.argsort(self.misfit[rows], kind="stable")[: max(len(rows) // 3, 3 * self.inputs)]
+        nearest = np.argsort(self.misfit[rows], kind="stable")[
+            : max(len(rows) // 3, 3 * self.inputs)
+        ]
         tested = float(np.quantile(close.variance[nearest], TESTED)) + 1e-300
         backstop = wide.band.widened(BACKSTOP, BACKSTOP_FLOOR * wide.error**2)
         return Link(backstop, close.band, parents, caution, tested), close

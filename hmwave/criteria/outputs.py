@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.criteria.base import Emulation, Fit
+from hmwave.criteria.base import Emulation, Fit, Part
 from hmwave.criteria.evidence import Evidence
 from hmwave.criteria.fields.family import emulate_fields
 from hmwave.criteria.scalars import FAITH, emulate_scalars
@@ -36,11 +36,17 @@ def emulate_outputs(evidence: Evidence) -> Emulation:
 def fit_implausibility(evidence: Evidence, looser: float = 1.0) -> Fit:
     emulation, targets, outputs = emulate_outputs(evidence), evidence.targets, len(evidence.names)
     trial = np.vstack([evidence.prior[:TRIAL_POINTS], evidence.focus[:TRIAL_POINTS]])
-    parts = [part for part in emulation.parts if targets.matched[part.columns].any()]
-    parts.sort(key=lambda p: np.sum(p.scores(trial, np.zeros(len(trial))).max(1) <= targets.cutoff))
-    judge = Worst(tuple(parts), outputs, looser * targets.cutoff, targets.rank)
+    cutoff = looser * targets.cutoff
+
+    def worst_of(parts: tuple[Part, ...]) -> Worst:
+        own = [part for part in parts if targets.matched[part.columns].any()]
+        own.sort(key=lambda p: np.sum(p.scores(trial, np.zeros(len(trial))).max(1) <= cutoff))
+        return Worst(tuple(own), outputs, cutoff, targets.rank)
+
+    judge, screen = worst_of(emulation.parts), worst_of(emulation.screens)
     matching = matching_runs(evidence, judge, emulation)
-    return Fit(judge, emulation, matching, outputs, faith=emulation.faith)
+    fit = Fit(judge, emulation, matching, outputs, faith=emulation.faith)
+    return replace(fit, screen=screen) if screen.parts else fit
 
 
 def fit_probability(evidence: Evidence) -> Fit:

@@ -21,38 +21,43 @@ from hmwave.parallel import spread
 FEWEST_RUNS = 4
 CASCADE_RUNS = 8  # for each input
 MOST_DOUBT = 0.95
-FAITH = 0.8
+FAITH = 0.8  # the most; see `survey`
 MOST_THOROUGH, HOLDING_BACK = 4, 0.1  # outputs refitted on many runs; their least error, in sds
+
+TOO_FEW = "Too few values to emulate, so ruling nothing out"
+UNTRUSTED = "Failed validation, so ruling nothing out this wave"
+WILD = "Values far from all others count only as misses (declare failure codes as `missing`)"
+JUMP = "Outputs jump across a surface, and each side is emulated as its own regime."
 
 
 def emulate_scalars(evidence: Evidence, columns: Array) -> Emulation:
     enough = np.isfinite(evidence.y[:, columns]).sum(axis=0) >= FEWEST_RUNS
-    notes = tuple(_note(evidence, "Too few values to emulate, so ruling nothing out", columns[~enough]))
+    notes = tuple(_note(evidence, TOO_FEW, columns[~enough]))
     if not len(columns := columns[enough]):
         return Emulation(notes=notes)
     trainer, checks = _trainer(evidence, columns)
-    wides = _easiest_first(trainer, columns)
+    wides, spoilt = _easiest_first(trainer, columns), np.flatnonzero(trainer.wild.any(axis=0))
     # One wave that came nowhere near the targets leaves nothing to be close to.
     aimed = evidence.previous is not None or trainer.doubt < MOST_DOUBT
-    deep = (aimed and len(trainer.nearest) >= CASCADE_RUNS * trainer.inputs) or trainer.wild.any()
-    regimes = find_regimes(trainer, wides[::-1]) if deep else None
-    if regimes:
+    deep = (aimed and len(trainer.nearest) >= CASCADE_RUNS * trainer.inputs) or len(spoilt) > 0
+    if regimes := find_regimes(trainer, wides[::-1]) if deep else None:
         trainer = with_labels(trainer, regimes[0])
-        wides = _easiest_first(trainer, columns)
-        notes += ("Outputs jump across a surface, and each side is emulated as its own regime.",)
+        wides, notes = _easiest_first(trainer, columns), (*notes, JUMP)
     cascade, layers = _cascade(trainer, wides, deep)
-    bands = [link.band for link in cascade.links]
+    bands = tuple(link.band for link in cascade.links)
     untrusted = np.array([band.column for band in bands if band.matched and not band.trusted])
-    notes += (
-        *_note(evidence, "Failed validation, so ruling nothing out this wave", untrusted),
-        *_note(evidence, "Wild values were not believed (declare them `missing`)", np.flatnonzero(trainer.wild.any(axis=0))),
+    common = Emulation(
+        checks=(_leave_one_out(evidence, layers), *checks),
+        notes=(*notes, *_note(evidence, UNTRUSTED, untrusted), *_note(evidence, WILD, spoilt)),
+        faith=FAITH * (1 - trainer.doubt) * (deep and cascade.joint and not len(untrusted)),
     )
-    checks = (_leave_one_out(evidence, layers), *checks)
-    faith = FAITH * (1 - trainer.doubt) * (deep and cascade.joint and not len(untrusted))
-    if regimes or any(link.close for link in cascade.links):
-        part = Regimes(regimes[1], cascade) if regimes else cascade
-        return Emulation((part,), (), (part,), checks, notes, faith)
-    return Emulation(tuple(bands), (), tuple(b for b in bands if b.matched), checks, notes, faith)
+    if regimes:
+        part = Regimes(regimes[1], cascade)
+        return replace(common, parts=(part,), bands=(part,))
+    if any(link.close for link in cascade.links):
+        screens = tuple(link.wide for link in cascade.links)
+        return replace(common, parts=(cascade,), bands=(cascade,), screens=screens)
+    return replace(common, parts=bands, bands=tuple(band for band in bands if band.matched))
 
 
 def _note(evidence: Evidence, text: str, columns: Array) -> Iterator[str]:
@@ -76,7 +81,9 @@ def _trainer(evidence: Evidence, columns: Array) -> tuple[Trainer, tuple[Check, 
     errors[unbelieved[rows]] = np.nan
     names = np.array(evidence.names)[columns]
     check = Check("next wave", names, *(a[:, columns] for a in (y[rows], forecast.mean, errors)))
-    return replace(trainer, surprise=surprise(np.clip(errors, -9, 9), trainer.misfit[rows])), (check,)
+    return replace(trainer, surprise=surprise(np.clip(errors, -9, 9), trainer.misfit[rows])), (
+        check,
+    )
 
 
 def _easiest_first(trainer: Trainer, columns: Array) -> list[Layer]:

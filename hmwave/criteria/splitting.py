@@ -19,7 +19,6 @@ ROUNDS = 6
 FEWEST_RUNS = 16
 
 
-
 def with_labels(trainer: Trainer, labels: Array) -> Trainer:
     evidence = trainer.evidence
     prior = labelled(evidence.prior, np.arange(len(evidence.prior)) % 2)

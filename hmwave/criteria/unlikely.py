@@ -20,7 +20,9 @@ class Unlikely:
 
     def ratio(self, x: Array, floor: Array) -> Array:
         ratio, rows = floor.copy(), floor < 1.25
-        ratio[rows] = np.maximum(just_over(self.least - self.judge.log_probability(x[rows])), floor[rows])
+        ratio[rows] = np.maximum(
+            just_over(self.least - self.judge.log_probability(x[rows])), floor[rows]
+        )
         return ratio
 
     def passes(self, x: Array, level: float) -> Array:

@@ -62,3 +62,12 @@ def maximin(situation: Situation) -> Array:
     unit = situation.candidates(max(2000, situation.count))
     taken = situation.space.to_unit(situation.runs.parameters)
     return unit[farthest(unit, taken, situation.count)]
+
+
+def completed(situation: Situation, *picked: Array) -> Array:
+    """The picks that are new, and as many spread points as the wave still needs."""
+    space, done = situation.space, situation.runs.parameters
+    unit = unrun(space, np.vstack(picked), done)
+    if len(unit) < situation.count:
+        unit = unrun(space, np.vstack([unit, maximin(situation)]), done)
+    return unit[: situation.count]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.design import learning, optimising
+from hmwave.design import learning, optimising, seeking
 from hmwave.design.base import Situation
 from hmwave.design.filling import latin_hypercube, maximin, sobol
 from hmwave.design.peaking import peak_and_edge
@@ -20,7 +20,7 @@ LATER: dict[str, Callable[[Situation], Array]] = {
     "maximin": maximin,
     "entropy": learning.entropy,
     "expected_entropy": learning.expected_entropy,
-    "matches": learning.matches,
+    "matches": seeking.matches,
     "peak_and_edge": peak_and_edge,
     "resampling": resampling,
     "expected_improvement": optimising.expected_improvement,

@@ -50,9 +50,3 @@ def rhat(draws: Array) -> Array:
 def weighted_size(weights: Array) -> float:
     """Kish's effective size of a weighted sample."""
     return float(weights.sum() ** 2 / (weights @ weights))
-
-
-def resampled(weights: Array, count: int, rng: np.random.Generator) -> Array:
-    """Systematic resampling: indices, in order."""
-    totals = weights.cumsum()
-    return np.searchsorted(totals / totals[-1], (np.arange(count) + rng.random()) / count, "right")

@@ -14,7 +14,6 @@ from hmwave.errors import HmwaveError, InputError
 from hmwave.inference.convergence import (
     effective_size,
     normal_ranks,
-    resampled,
     rhat,
     weighted_size,
 )
@@ -24,6 +23,7 @@ from hmwave.inference.simulated import LIKELIHOODS, Simulated, require_likelihoo
 from hmwave.inference.stored import Posterior
 from hmwave.inference.walking import Walk, Walkers
 from hmwave.region.mixture import Proposal
+from hmwave.region.sampling import resampled
 from hmwave.study import Study
 from hmwave.wave.planning import check_room
 

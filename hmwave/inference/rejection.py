@@ -7,8 +7,9 @@ from hmwave.criteria.stochastic.estimates import squared_misses
 from hmwave.criteria.stochastic.replicates import Points
 from hmwave.emulators.linalg import squared_distances
 from hmwave.errors import HmwaveError, InputError
-from hmwave.inference.convergence import resampled, weighted_size
+from hmwave.inference.convergence import weighted_size
 from hmwave.inference.stored import Posterior
+from hmwave.region.sampling import resampled
 from hmwave.runs import Runs
 from hmwave.study import Study
 

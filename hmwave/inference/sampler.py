@@ -13,12 +13,12 @@ from hmwave.errors import HmwaveError
 from hmwave.inference.convergence import (
     effective_size,
     normal_ranks,
-    resampled,
     rhat,
     weighted_size,
 )
 from hmwave.inference.walking import Walk, Walkers
 from hmwave.region.mixture import Proposal, fit_proposal
+from hmwave.region.sampling import resampled
 
 CHAINS, FEW_CHAINS = 500, 200  # the second if they move slowly, since each must then run long
 SLOW = 10  # moves that one heat takes

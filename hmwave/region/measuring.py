@@ -24,7 +24,9 @@ PRECISE = 0.04  # a relative error that needs no further round
 LEAST_ALLOWED = 0.002  # the share of the cube that constraints must leave
 
 
-def proposed(region: Region, guides: Array, rng: np.random.Generator) -> tuple[Proposal, Array, float]:
+def proposed(
+    region: Region, guides: Array, rng: np.random.Generator
+) -> tuple[Proposal, Array, float]:
     """A mixture about `guides`, its draws that are in the region, and a factor that turns its
     density into the draws expected in each unit of prior mass."""
     space, allowed = region.space, 1.0
@@ -55,7 +57,7 @@ def measured(region: Region, cloud: Cloud, runs: Array, rng: np.random.Generator
     if not volume:
         return cloud
     if len(unit) != PARTICLES or np.ptp(weights):
-        unit = mixed(region, resampled(unit, weights, PARTICLES, rng), rng, 5)
+        unit = mixed(region, unit[resampled(weights, PARTICLES, rng)], rng, 5)
     return replace(cloud, unit=unit, volume=volume, volume_sd=volume * error)
 
 
@@ -77,7 +79,7 @@ def _second(
         best = points[order], weights[order], error
         if error <= PRECISE:
             break
-        guides = np.vstack([first, known, resampled(draws, weights[: len(draws)], GUIDES, rng)])
+        guides = np.vstack([first, known, draws[resampled(weights[: len(draws)], GUIDES, rng)]])
     return best
 
 

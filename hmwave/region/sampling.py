@@ -38,10 +38,10 @@ class Cloud:
         return self.unit[np.sort(rng.permutation(len(self.unit))[:count])]
 
 
-def resampled(unit: Array, weights: Array, size: int, rng: np.random.Generator) -> Array:
-    """Systematically, so that relatives stay neighbours."""
-    edges = np.cumsum(weights)
-    return unit[np.searchsorted(edges, (np.arange(size) + rng.random()) * edges[-1] / size)]
+def resampled(weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """Systematic resampling: indices, in order, so that relatives stay neighbours."""
+    totals = weights.cumsum()
+    return np.searchsorted(totals / totals[-1], (np.arange(count) + rng.random()) / count, "right")
 
 
 def mixed(region: Region, unit: Array, rng: np.random.Generator, moves: int) -> Array:
@@ -92,7 +92,7 @@ def sample_region(
         # Neighbours in the cloud are relatives, so whole blocks are nearly independent.
         shares = [block.mean() for block in np.array_split(alive, FAMILIES)]
         error += np.var(shares, ddof=1) / FAMILIES / alive.mean() ** 2
-        unit = resampled(unit[alive], np.ones(alive.sum()), size, rng)
+        unit = unit[resampled(alive, size, rng)]
         if alive.sum() < size:
             unit = _stirred(region, unit, mover, level)
         if level == 1:

@@ -28,7 +28,9 @@ class Survey:
 
     def of(self, fit: Fit) -> tuple[Fit, Cloud, float]:
         """Also the prior mass that is left out only because runs fail there."""
-        cloud = self._sample(fit.ruling_cuts, None)
+        cloud = self._sample((fit.screen,) if fit.screen else fit.ruling_cuts, None)
+        if fit.screen and cloud.volume:
+            cloud = self._sample(fit.ruling_cuts, cloud)
         if fit.faith and cloud.volume:
             fit, cloud = self._trim(fit, cloud)
         plausible = cloud.volume
@@ -58,14 +60,18 @@ class Survey:
         dropped = core = -np.inf
         for attempt in range(TRIMS):
             logs = np.sort(tempered(self.space.from_unit(cloud.unit)))
-            sums = np.logaddexp.accumulate(np.append(dropped, logs + np.log(cloud.volume / len(logs))))
+            sums = np.logaddexp.accumulate(
+                np.append(dropped, logs + np.log(cloud.volume / len(logs)))
+            )
             if not attempt and len(self.matches) and np.exp(logs).mean() < FUNNEL:
                 region, unit = self._region(fit.ruling_cuts), self.space.to_unit(self.matches)
                 proposal, near, rate = proposed(region, grown(region, unit, self.rng, 5), self.rng)
                 terms = tempered(self.space.from_unit(near)) - proposal.log_density(near)
                 # Without its largest terms the sum errs low, which is the safe side.
                 core = np.logaddexp.reduce(np.sort(terms)[:-2]) - np.log(rate + 1e-300)
-            count = min(np.sum(sums[1:] < max(sums[-1], core) + np.log(LOSS)), np.sum(logs < ceiling))
+            count = min(
+                np.sum(sums[1:] < max(sums[-1], core) + np.log(LOSS)), np.sum(logs < ceiling)
+            )
             if count < WORTHWHILE * len(logs):
                 break
             last = min(count, int((1 - SURVIVAL) * len(logs)) - 1)  # the rest must stay in sight

@@ -7,6 +7,7 @@ from hmwave.summary import Summary
 
 STALLED_WAVES = 3
 STALLED_SHRINKAGE = 0.85  # of the volume, over those waves together
+STALLED_CHANGE = 0.2  # the edge of a noisy region never comes to rest
 MOST_CHANGE = 0.1  # a region that readmits more than this has not settled
 
 
@@ -37,13 +38,12 @@ def verdict(config: Config, waves: Sequence[Summary], runs: int, all_run: bool) 
 def _settled(stop: Stop, waves: Sequence[Summary]) -> str:
     """Never after one wave: only a later one tests the emulators on runs that they had not seen."""
     last = waves[-1]
-    if len(waves) < 2 or last["readmitted"] > MOST_CHANGE:
-        return ""
-    if last["precision"] >= stop.precision:
+    steady = len(waves) > 1 and last["readmitted"] <= MOST_CHANGE
+    if steady and last["precision"] >= stop.precision:
         return f"about {last['precision']:.0%} of the region is expected to match"
     recent = waves[-1 - STALLED_WAVES :]
     volumes = [wave["nroy_fraction"] for wave in recent]
     stalled = len(recent) > STALLED_WAVES and min(volumes[1:]) > STALLED_SHRINKAGE * volumes[0]
-    if stalled and any(wave["matches"] for wave in recent):
+    if stalled and last["readmitted"] <= STALLED_CHANGE and any(wave["matches"] for wave in recent):
         return f"the last {STALLED_WAVES} waves hardly shrank the region"
     return ""

@@ -30,7 +30,7 @@ def diagnose(
     if len(columns := np.flatnonzero((short | over) & enough)):
         verb = "may be" if volume else "is"
         lines = []
-        for column in columns[:MOST_NAMED]:
+        for column in columns[:MOST_NAMED].tolist():
             low, high = np.nanmin(y[:, column]), np.nanmax(y[:, column])
             lines.append(
                 f"{evidence.names[column]} {verb} out of reach: the runs give {low:.4g} to "
@@ -43,7 +43,10 @@ def diagnose(
         return []
     scores = fit.judge.scores(best[:200])
     closest = int(np.argmin(scores.max(axis=1)))
-    columns = np.argsort(-scores[closest])[: np.sum(scores[closest] > fit.judge.cutoff)]
+    # An output that some of the best points meet is only missed in passing.
+    least = scores.min(axis=0)
+    least = least if np.any(least > fit.judge.cutoff) else scores[closest]
+    columns = np.argsort(-least)[: np.sum(least > fit.judge.cutoff)]
     if not len(columns):
         return ["No single output is at fault: the targets are implausible only in combination."]
     names = listing(evidence.names[column] for column in columns)

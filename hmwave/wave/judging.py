@@ -37,7 +37,7 @@ def judge(study: Study, number: int) -> Wave:
     fit, cloud, failing = Survey(space, inherited, known, rng).of(fit)
 
     values = space.from_unit(cloud.some(POINTS, rng))
-    precision, lost = _trust(study, fit, cloud, values)
+    precision, lost = _trust(study, fit, cloud, values) if _emulated(evidence, fit) else (0.0, 0.0)
     own = runs[evidence.fresh]
     failed = own[own.status == FAILED]
     notes = [*fit.emulation.notes, *([first_failure(failed)] if len(failed) else [])]
@@ -63,6 +63,13 @@ def judge(study: Study, number: int) -> Wave:
         diagnosis=diagnosis or strained_targets(config, evidence.targets, runs.outputs),
     )
     return Wave(summary, fit, cloud)
+
+
+def _emulated(evidence: Evidence, fit: Fit) -> bool:
+    """Whether there is an emulator to estimate by: of a likelihood, or of every matched output."""
+    done = np.hstack([[], *(part.columns for part in fit.emulation.parts)])
+    whole = np.isin(np.flatnonzero(evidence.targets.matched), done).all()
+    return bool(whole and len(done)) or bool(fit.emulation.bands and not len(done))
 
 
 def _trust(study: Study, fit: Fit, cloud: Cloud, inside: Array) -> tuple[float, float]:
