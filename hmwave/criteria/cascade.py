@@ -19,6 +19,7 @@ from hmwave.prediction import Prediction
 CHUNK = 1000  # points at a time, each with a covariance matrix
 FARTHEST = 3.0  # standard deviations that conditioning may move an output
 UNTESTED, MOST_UNTESTED = 0.6, 16.0
+GATE_POWER = 3.0
 AGREEMENT = 2.0  # in the wide emulator's standard deviations
 
 # From an output's mean and sd: the shift of its mean in sds, and the share of its variance removed.
@@ -152,7 +153,7 @@ class Cascade:
         """Each given that the earlier ones are met."""
         logs = [link.band.log_chance(*normal) for link, *normal in self._moments(x, self._matching)]
         if self.gate:
-            logs[0] += np.minimum(self.gate.log_chances(x)[:, 0] - self.opening, 0)
+            logs[0] += GATE_POWER * np.minimum(self.gate.log_chances(x)[:, 0] - self.opening, 0)
         return np.column_stack(logs)
 
     def log_likelihood(self, x: Array) -> Array:

@@ -18,6 +18,10 @@ POWERS = (1, 3, 8)  # of the probability, by which the default design draws cand
 TEMPER = 0.5  # flattens doubts, so that the default design neglects no part of the region
 
 
+def _entropy(chance: Array) -> Array:
+    return special.entr(chance) + special.entr(1 - chance)
+
+
 class _Batch:
     """What is uncertain about a pool of points, as runs are planned at some of them."""
 

@@ -30,7 +30,7 @@ def diagnose(
     if len(columns := np.flatnonzero((short | over) & enough)):
         verb = "may be" if volume else "is"
         lines = []
-        for column in columns[:MOST_NAMED].tolist():
+        for column in columns[:MOST_NAMED]:
             low, high = np.nanmin(y[:, column]), np.nanmax(y[:, column])
             lines.append(
                 f"{evidence.names[column]} {verb} out of reach: the runs give {low:.4g} to "
@@ -49,7 +49,7 @@ def diagnose(
     columns = np.argsort(-least)[: np.sum(least > fit.judge.cutoff)]
     if not len(columns):
         return ["No single output is at fault: the targets are implausible only in combination."]
-    names = listing(evidence.names[column] for column in columns)
+    names = listing(evidence.names[column] for column in columns.tolist())
     return [
         f"These targets conflict, with each other or with the priors: {names}. "
         f"The least implausible point scores {scores[closest].max():.3g}."
