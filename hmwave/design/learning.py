@@ -5,6 +5,7 @@ emulators' variances is not, and later picks allow for it.
 """
 
 import numpy as np
+from scipy import special
 
 from hmwave.arrays import Array
 from hmwave.design.base import Situation, unrun
