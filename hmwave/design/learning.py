@@ -14,6 +14,7 @@ from hmwave.design.seeking import audit, likely_points
 
 POOL = 600  # candidate points, which also stand for the region
 MOST_DOUBTS = 8
+ROUNDING = 1e-4
 MOST_PICKS = 300  # a larger batch is completed by spreading points
 POWERS = (1, 3, 8)  # of the probability, by which the default design draws candidates
 TEMPER = 0.5  # flattens doubts, so that the default design neglects no part of the region
@@ -38,16 +39,11 @@ class _Batch:
             power * (others - others.max())
         )
         chosen = np.argsort(-doubt.sum(axis=1), kind="stable")[:MOST_DOUBTS]
-        self.bands = [doubts[index] for index in chosen]
-        self.covariance = np.array(
-            [band.gp.covariance(band.inputs, band.inputs) for band in self.bands]
-        )
-        self.nugget = np.array([[band.gp.nugget] for band in self.bands])
-        self.start = self.variance
-        self.covariance = (self.covariance / self.start.mean(axis=1)[:, None, None]).astype(
-            np.float32
-        )
-        self.nugget = self.nugget / self.start.mean(axis=1)[:, None]
+        covariance = np.array([doubts[k].gp.covariance(*[doubts[k].inputs] * 2) for k in chosen])
+        # Each is scaled to its typical variance, so that single precision will do.
+        typical = np.maximum(np.einsum("bii->b", covariance) / len(x), 1e-10)[:, None]
+        self.covariance = (covariance / typical[..., None]).astype(np.float32)
+        self.nugget = np.array([[doubts[k].gp.nugget] for k in chosen]) / typical + ROUNDING
         self.start = self.variance
         self.doubt = doubt[chosen] / (doubt.max() + 1e-300)
         self.works = np.ones(len(x))
@@ -76,6 +72,7 @@ class _Batch:
     def add(self, index: int) -> None:
         for covariance, variance in zip(self.covariance, self.variance, strict=True):
             column = covariance[index] / np.float32(np.sqrt(variance[index]))
+            column = np.clip(column, *np.outer([-1, 1], np.sqrt(variance)).astype(np.float32))
             covariance -= np.outer(column, column)
 
 
