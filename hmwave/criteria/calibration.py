@@ -9,12 +9,9 @@ from hmwave.emulators.fitting import Fitted
 from hmwave.emulators.gp import GP
 
 INFLATION = 1.5  # of the sd, for each hyperparameter learned from each run
-FLOOR = 45.0
+FLOOR = 45.0  # about 3 mean squared errors after a first wave of 5 runs an input
 NEAR = 0.25  # the share of runs, closest to the targets, whose errors count most
 LEAST_SKILL = 0.05  # nats a run, over a forecast that ignores the inputs
-SURPRISE = 0.5
-TAIL = 1.0
-MARGIN = 1.0
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ def calibrated(fitted: Fitted, rank: Array, inputs: int, factor: float) -> Calib
     residual, variance = gp.y[:, 0] - mean, variance + 1e-300
     squares, error = residual**2 / variance, float(weights @ residual**2)
     kurtosis = np.mean(squares**2) / (squares.mean() ** 2 + 1e-300)
-    factor *= MARGIN * max(weights @ squares, squares.mean(), 1) * max(kurtosis / 3, 1) ** TAIL
+    factor *= max(weights @ squares, squares.mean(), 1) * max(kurtosis / 3, 1)
     factor *= (1 + INFLATION * fitted.numbers / count) ** 2
     floor = FLOOR * min((inputs + 3) / count, 0.4) ** 2 * error
     skill = np.log(gp.y.var() + 1e-300) - np.log(variance * squares.mean() + 1e-300).mean()
@@ -56,4 +53,4 @@ def calibrated(fitted: Fitted, rank: Array, inputs: int, factor: float) -> Calib
 def surprise(errors: Array, misfit: Array) -> Array:
     """A variance factor for each output, from the last emulators' errors on the new runs."""
     weights = nearness(np.argsort(np.argsort(misfit)), len(misfit) / 2)
-    return np.maximum(weights @ np.minimum(np.nan_to_num(errors) ** 2, 25), 1) ** SURPRISE
+    return np.sqrt(np.maximum(weights @ np.minimum(np.abs(np.nan_to_num(errors)), 5) ** 2, 1))

@@ -18,8 +18,8 @@ from hmwave.prediction import Prediction
 
 CHUNK = 1000  # points at a time, each with a covariance matrix
 FARTHEST = 3.0  # standard deviations that conditioning may move an output
-UNTESTED, MOST_UNTESTED = 0.6, 16.0
-GATE_POWER = 3.0
+GROWTH = 0.6  # the extra power of a variance beyond those that were tested
+MOST_ADDED, MOST_SHARE = 2.0, 0.7  # what that may add: in the target's sds, or of the variance
 AGREEMENT = 2.0  # in the wide emulator's standard deviations
 
 # From an output's mean and sd: the shift of its mean in sds, and the share of its variance removed.
@@ -66,6 +66,13 @@ class Link:
     def band(self) -> Band:
         return self.close or self.wide
 
+    def untested(self, variance: Array) -> Array:
+        """Beyond the runs, errors grow faster than a stationary GP expects. The allowance is
+        capped, or places that are already vague could never be ruled out."""
+        more = variance * (np.maximum(variance / self.tested, 1) ** GROWTH - 1)
+        most = (MOST_ADDED * min(self.wide.below, self.wide.above)) ** 2
+        return np.minimum(more, np.maximum(most, MOST_SHARE * variance))
+
 
 class Step(NamedTuple):
     link: Link
@@ -96,8 +103,7 @@ class Cascade:
             slots = np.searchsorted(kept, link.parents)
             inputs = np.hstack([x, means[slots].T])
             mean, variance, slopes = link.band.gp.linearise(inputs, x.shape[1])
-            # Beyond the runs, errors grow faster than a stationary GP expects.
-            variance *= np.clip(variance / link.tested, 1, MOST_UNTESTED) ** UNTESTED
+            variance += link.untested(variance)
             shared = np.einsum("mp,pkm->km", slopes, covariance[slots, :size])
             variance += np.maximum(np.einsum("mp,pm->m", slopes, shared[slots]), 0)
             yield Step(link, inputs, mean, variance)
@@ -153,7 +159,7 @@ class Cascade:
         """Each given that the earlier ones are met."""
         logs = [link.band.log_chance(*normal) for link, *normal in self._moments(x, self._matching)]
         if self.gate:
-            logs[0] += GATE_POWER * np.minimum(self.gate.log_chances(x)[:, 0] - self.opening, 0)
+            logs[0] += np.minimum(self.gate.log_chances(x)[:, 0] - self.opening, 0)
         return np.column_stack(logs)
 
     def log_likelihood(self, x: Array) -> Array:

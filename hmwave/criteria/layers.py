@@ -25,6 +25,7 @@ ACCURATE = 0.03  # an error, in the target's sds, that needs no second emulator
 GATE, GATE_SHARE = 4.0, 0.15  # near is within so many cutoffs, or else this share of the runs
 OPEN_GATE = 0.3
 NEAR_RUNS = 1.0  # for each input, that halve the doubt
+HARMLESS = 0.3  # an error, in the target's sds, that hardly moves the region
 TESTED = 0.8  # the quantile of near runs' leave-one-out variances
 BACKSTOP, BACKSTOP_FLOOR = (
     2.0,
@@ -175,7 +176,8 @@ class Trainer:
         nearest = np.argsort(self.misfit[rows], kind="stable")[
             : max(len(rows) // 3, 3 * self.inputs)
         ]
-        tested = float(np.quantile(close.variance[nearest], TESTED)) + 1e-300
+        harmless = (HARMLESS * min(wide.band.below, wide.band.above)) ** 2
+        tested = max(float(np.quantile(close.variance[nearest], TESTED)), harmless, 1e-300)
         backstop = wide.band.widened(BACKSTOP, BACKSTOP_FLOOR * wide.error**2)
         return Link(backstop, close.band, parents, caution, tested), close
 
