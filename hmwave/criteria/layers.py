@@ -1,6 +1,5 @@
-"""Fitting an output's wide and close emulators."""
+"""The runs in order of nearness to the targets, and the wide emulators fitted to them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,7 +8,6 @@ import numpy as np
 from hmwave.arrays import Array
 from hmwave.criteria.band import Band
 from hmwave.criteria.calibration import calibrated
-from hmwave.criteria.cascade import Link
 from hmwave.criteria.evidence import Evidence
 from hmwave.criteria.wild import tamed
 from hmwave.emulators.fitting import Fitted, emulate
@@ -18,20 +16,10 @@ from hmwave.emulators.warps import Warp
 from hmwave.targets import worst
 
 RUNS, RUNS_PER_INPUT = 250, 8  # the most that an emulator holds: the larger, up to twice the first
-THOROUGH_RUNS, THOROUGH_SEARCH = 1200, 700  # for the few outputs that hold everything back
-GOLDEN = (5**0.5 - 1) / 2
-MOST_PARENTS = 5
+THOROUGH_RUNS = 1200  # for the few outputs that hold everything back
 ACCURATE = 0.03  # an error, in the target's sds, that needs no second emulator
 GATE, GATE_SHARE = 4.0, 0.15  # near is within so many cutoffs, or else this share of the runs
 OPEN_GATE = 0.3
-NEAR_RUNS = 1.0  # for each input, that halve the doubt
-HARMLESS = 0.3  # an error, in the target's sds, that hardly moves the region
-TESTED = 0.8  # the quantile of near runs' leave-one-out variances
-BACKSTOP, BACKSTOP_FLOOR = (
-    2.0,
-    1.5,
-)  # widens the variance of a wide emulator that has a close one beside it
-DOUBTED_VARIANCE, CAUTION = 3.0, 0.5
 
 
 @dataclass(frozen=True)
@@ -86,16 +74,16 @@ class Trainer:
 
     @cached_property
     def doubt(self) -> float:
-        """From 1, while no run is near the targets, towards 0."""
+        """From 1, while no run is near the targets, towards 0; a half at one for each input."""
         targets = self.evidence.targets
         misfit = np.minimum(targets.misfit(self.evidence.y), 1e9) / (2 * targets.cutoff)
-        return float(1 / (1 + np.exp(-(misfit**2)).sum() / (NEAR_RUNS * self.inputs)))
+        return float(1 / (1 + np.exp(-(misfit**2)).sum() / self.inputs))
 
     @property
     def most(self) -> int:
         return min(max(RUNS, RUNS_PER_INPUT * self.inputs), 2 * RUNS)
 
-    def _layer(self, column: int, rows: Array, fitted: Fitted, warp: Warp, factor: float) -> Layer:
+    def layer(self, column: int, rows: Array, fitted: Fitted, warp: Warp, factor: float) -> Layer:
         rank = np.argsort(np.argsort(self.misfit[rows], kind="stable"))
         fit = calibrated(fitted, rank, self.inputs, factor)
         band = replace(Band.of(fit.gp, warp, self.evidence.targets, column), trusted=fit.skilful)
@@ -108,7 +96,7 @@ class Trainer:
             evidence.x[rows], y[rows], evidence.prior, evidence.emulator.kernel,
             warp=evidence.emulator.transform == "auto",
         )  # fmt: skip
-        return self._layer(column, rows, fitted, fitted.warp, self.surprise[column])
+        return self.layer(column, rows, fitted, fitted.warp, self.surprise[column])
 
     def gate(self) -> tuple[Band, float]:
         """An emulator of whether a point is near enough to the targets for the close ones, and
@@ -122,9 +110,8 @@ class Trainer:
         gp = calibrated(fitted, rank, self.inputs, 1.0).gp
         gate = Band(gp, Warp(), 0, float(limit), np.inf, 0.0, 1.0)
         near = self.nearest[logs[self.nearest] <= limit][:THOROUGH_RUNS]
-        return gate, float(
-            min(np.log(OPEN_GATE), np.quantile(gate.log_chances(evidence.x[near]), 0.2))
-        )
+        typical = np.quantile(gate.log_chances(evidence.x[near]), 0.2)
+        return gate, float(min(np.log(OPEN_GATE), typical))
 
     def values(self, wide: Layer) -> Array:
         """Each run's value on the wide emulator's scale; NaN if it has none to be believed."""
@@ -137,77 +124,12 @@ class Trainer:
         y = self.values(wide)
         rows = self.nearest[np.isfinite(y[self.nearest])]
         rows = rows[: min(max(len(rows) // 2, 3 * self.inputs), THOROUGH_RUNS)]
-        curved = _curvature(self.evidence.x[rows], y[rows, None], np.ones(len(rows)))
+        curved = curvature(self.evidence.x[rows], y[rows, None], np.ones(len(rows)))
         return 0.0 if wide.accurate else wide.error / (float(curved.std()) + 1e-300)
 
-    def link(self, wide: Layer, earlier: Sequence[Array], thorough: bool) -> tuple[Link, Layer]:
-        """`earlier` has the `values` of the outputs that may be parents."""
-        evidence, y, column = self.evidence, self.values(wide), wide.band.column
-        alone = Link(wide.band), wide
-        rows = self.nearest[np.isfinite(y[self.nearest])]
-        if wide.accurate:
-            return alone
-        rows = rows[:THOROUGH_RUNS]
-        reference = max(evidence.targets.cutoff, np.quantile(self.misfit[rows], 0.1))
-        if not thorough:  # of many runs, the nearer keep more of their number
-            rows = rows[_thinned(len(rows), self.most)]
-        elif len(rows) > THOROUGH_SEARCH:
-            rows = rows[np.argsort(np.arange(len(rows)) * GOLDEN % 1)]  # any first few are typical
-        remoteness = np.log(np.clip(self.misfit[rows] / reference, 0.3, 30))
-        others = np.reshape([values[rows] for values in earlier], (-1, len(rows))).T
-        parents = _parents(evidence.x[rows], others, y[rows], np.exp(-np.maximum(remoteness, 0)))
-        known = np.isfinite(others[:, parents]).all(axis=1)
-        rows, extra = rows[known], others[known][:, parents]
-        fitted = emulate(
-            np.hstack([evidence.x[rows], extra]), y[rows],
-            np.hstack([evidence.prior, np.resize(extra, (len(evidence.prior), len(parents)))]),
-            evidence.emulator.kernel, THOROUGH_SEARCH, remoteness=remoteness[known],
-        )  # fmt: skip
-        factor = self.surprise[column] * (1 + DOUBTED_VARIANCE * self.doubt**2)
-        close = self._layer(column, rows, fitted, wide.band.warp, factor)
-        # Runs are weighted by how near they came, so the target itself is no bad forecast of them.
-        guessing = (
-            close.error > y[rows[np.argsort(self.misfit[rows])[: max(len(rows) // 3, 4)]]].std() / 2
-        )
-        if (guessing and not wide.band.trusted) or close.error > wide.error:
-            return alone
-        close = replace(close, band=replace(close.band, trusted=True))
-        caution = CAUTION * (self.doubt**2 * wide.error) ** 2
-        nearest = np.argsort(self.misfit[rows], kind="stable")[
-            : max(len(rows) // 3, 3 * self.inputs)
-        ]
-        harmless = (HARMLESS * min(wide.band.below, wide.band.above)) ** 2
-        tested = max(float(np.quantile(close.variance[nearest], TESTED)), harmless, 1e-300)
-        backstop = wide.band.widened(BACKSTOP, BACKSTOP_FLOOR * wide.error**2)
-        return Link(backstop, close.band, parents, caution, tested), close
 
-
-def _thinned(count: int, most: int) -> Array:
-    steps = np.arange(min(count, most))
-    return steps + (max(count - most, 0) * (steps / most) ** 2).astype(int)
-
-
-def _curvature(x: Array, y: Array, weights: Array) -> Array:
+def curvature(x: Array, y: Array, weights: Array) -> Array:
     """What a weighted linear fit to the inputs leaves of each column."""
     origin, width = standardised(x)
     basis = weights[:, None] * np.column_stack([np.ones(len(x)), (x - origin) / width])
     return weights[:, None] * y - basis @ np.linalg.lstsq(basis, weights[:, None] * y)[0]
-
-
-def _parents(x: Array, others: Array, y: Array, weights: Array) -> Array:
-    """Greedy regression of one output's curvature on the others'."""
-    usable = np.flatnonzero(np.isfinite(others).mean(axis=0) >= 1 - 0.2 / MOST_PARENTS)
-    table = np.column_stack([others[:, usable], y])
-    rows = np.isfinite(table).all(axis=1)
-    left = _curvature(x[rows], table[rows], weights[rows])
-    rounding = 1e-20 * ((weights[:, None] * table)[rows, :-1] ** 2).sum(axis=0) + 1e-300
-    chosen: list[int] = []
-    for _ in range(min(MOST_PARENTS, len(usable))):
-        sizes = (left[:, :-1] ** 2).sum(axis=0)
-        gains = (sizes > rounding) * (left[:, -1] @ left[:, :-1]) ** 2 / (sizes + rounding)
-        if not gains.max():
-            break
-        chosen.append(int(gains.argmax()))
-        unit = left[:, chosen[-1]] / np.sqrt(sizes[chosen[-1]])
-        left -= np.outer(unit, unit @ left)
-    return usable[chosen]

@@ -12,6 +12,7 @@ from hmwave.criteria.cascade import Cascade, Link
 from hmwave.criteria.evidence import Evidence
 from hmwave.criteria.keeping import keeping_matches
 from hmwave.criteria.layers import Layer, Trainer
+from hmwave.criteria.linking import link
 from hmwave.criteria.regimes import Regimes
 from hmwave.criteria.splitting import find_regimes, with_labels
 from hmwave.criteria.wild import wild
@@ -44,7 +45,7 @@ def emulate_scalars(evidence: Evidence, columns: Array) -> Emulation:
         trainer = with_labels(trainer, regimes[0])
         wides, notes = _easiest_first(trainer, columns), (*notes, JUMP)
     cascade, layers = _cascade(trainer, wides, deep)
-    bands = tuple(link.band for link in cascade.links)
+    bands = tuple(own.band for own in cascade.links)
     untrusted = np.array([band.column for band in bands if band.matched and not band.trusted])
     common = Emulation(
         checks=(_leave_one_out(evidence, layers), *checks),
@@ -54,8 +55,8 @@ def emulate_scalars(evidence: Evidence, columns: Array) -> Emulation:
     if regimes:
         part = Regimes(regimes[1], cascade)
         return replace(common, parts=(part,), bands=(part,))
-    if any(link.close for link in cascade.links):
-        screens = tuple(link.wide for link in cascade.links)
+    if any(own.close for own in cascade.links):
+        screens = tuple(own.wide for own in cascade.links)
         return replace(common, parts=(cascade,), bands=(cascade,), screens=screens)
     return replace(common, parts=bands, bands=tuple(band for band in bands if band.matched))
 
@@ -95,19 +96,19 @@ def _cascade(trainer: Trainer, wides: Sequence[Layer], deep: bool) -> tuple[Casc
     """Also the layer that predicts each output best."""
     values = [trainer.values(layer) for layer in wides]
 
-    def link(index: int, thorough: bool = False) -> tuple[Link, Layer]:
-        return trainer.link(wides[index], values[:index], thorough)
+    def linked(index: int, thorough: bool = False) -> tuple[Link, Layer]:
+        return link(trainer, wides[index], values[:index], thorough)
 
     fits = [(Link(layer.band), layer) for layer in wides]
     if deep:
-        fits = spread(link, range(len(wides)), len(trainer.nearest) > 120)
+        fits = spread(linked, range(len(wides)), len(trainer.nearest) > 120)
     if deep and len(trainer.nearest) > trainer.most:
         errors = np.array([layer.relative_error for _, layer in fits])
         worst = [i for i in np.argsort(-errors)[:MOST_THOROUGH] if errors[i] > HOLDING_BACK]
-        for index, fit in zip(worst, spread(lambda i: link(i, True), worst), strict=True):
-            fits[index] = fit
+        for index, fit in zip(worst, spread(lambda i: linked(i, True), worst), strict=True):
+            fits[index] = min(fit, fits[index], key=lambda own: own[1].error)
     links, layers = zip(*fits, strict=True)
-    gate = trainer.gate() if any(link.close for link in links) else ()
+    gate = trainer.gate() if any(own.close for own in links) else ()
     cascade = Cascade(links, trainer.evidence.targets.rank == 1, *gate)
     return keeping_matches(cascade, trainer.evidence), list(layers)
 

@@ -28,6 +28,7 @@ _SCALARS = np.array([
     (0, 0, 10, -25, 10, 0.5),  # log(variance of y / scale), which converts known noise
 ]).T  # fmt: skip
 RATE = 0.4  # the typical correlation rate, over all inputs together
+SHARP_RATE = 1.0
 RATE_SD, RATE_SPREAD = 1.5, 1.2  # of the log rates' mean, and of each about that mean
 BEND_SD, DIRECTION_SD = 0.2, 0.3
 
@@ -45,6 +46,7 @@ class Training:
     bend: bool = False
     known: Array | None = None  # (n,) variances of y's errors; for a single, unwarped column
     remoteness: Array | None = None  # (n,) the nugget grows exponentially with this
+    sharp: int = 0  # the search starts by crediting the curvature to this many last inputs
 
     def __getitem__(self, rows: Array) -> "Training":
         known, remoteness = (None if a is None else a[rows] for a in (self.known, self.remoteness))
@@ -60,7 +62,9 @@ class Training:
 
     def start(self) -> Array:
         d = self.x.shape[1]
-        return np.concatenate([_SCALARS[0], np.full(d, self.log_rate), np.zeros(d)])
+        rates = np.full(d, self.log_rate - 2.0 * bool(self.sharp))
+        rates[d - self.sharp :] = np.log(SHARP_RATE / np.sqrt(max(self.sharp, 1)))
+        return np.concatenate([_SCALARS[0], rates, np.zeros(d)])
 
     def table(self, size: int) -> Array:
         """Prior mean, prior sd, bounds and step for a vector of `size`. Rates have their own."""
