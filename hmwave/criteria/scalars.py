@@ -22,6 +22,7 @@ from hmwave.parallel import spread
 FEWEST_RUNS = 4
 CASCADE_RUNS = 8  # for each input
 MOST_DOUBT = 0.95
+THREADED_RUNS = 120  # smaller fits only queue for the interpreter lock
 FAITH = 0.8  # the most; see `survey`
 MOST_THOROUGH, HOLDING_BACK = 4, 0.1  # outputs refitted on many runs; their least error, in sds
 
@@ -82,13 +83,11 @@ def _trainer(evidence: Evidence, columns: Array) -> tuple[Trainer, tuple[Check, 
     errors[unbelieved[rows]] = np.nan
     names = np.array(evidence.names)[columns]
     check = Check("next wave", names, *(a[:, columns] for a in (y[rows], forecast.mean, errors)))
-    return replace(trainer, surprise=surprise(np.clip(errors, -9, 9), trainer.misfit[rows])), (
-        check,
-    )
+    return replace(trainer, surprise=surprise(errors, trainer.misfit[rows])), (check,)
 
 
 def _easiest_first(trainer: Trainer, columns: Array) -> list[Layer]:
-    wides = spread(trainer.wide, columns.tolist(), len(trainer.nearest) > 120)
+    wides = spread(trainer.wide, columns.tolist(), len(trainer.nearest) > THREADED_RUNS)
     return sorted(wides, key=trainer.difficulty)
 
 
@@ -101,7 +100,7 @@ def _cascade(trainer: Trainer, wides: Sequence[Layer], deep: bool) -> tuple[Casc
 
     fits = [(Link(layer.band), layer) for layer in wides]
     if deep:
-        fits = spread(linked, range(len(wides)), len(trainer.nearest) > 120)
+        fits = spread(linked, range(len(wides)), len(trainer.nearest) > THREADED_RUNS)
     if deep and len(trainer.nearest) > trainer.most:
         errors = np.array([layer.relative_error for _, layer in fits])
         worst = [i for i in np.argsort(-errors)[:MOST_THOROUGH] if errors[i] > HOLDING_BACK]

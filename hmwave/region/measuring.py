@@ -52,7 +52,8 @@ def measured(region: Region, cloud: Cloud, runs: Array, rng: np.random.Generator
         # Far more means that the cloud missed something. Far less means that it is in clumps,
         # and that the mixture has measured only those.
         if gap > -DISAGREEMENT:
-            trust, (unit, weights, _) = 1 / (1 + (own / error) ** 2) if gap < 2 else 1, second
+            unit, weights, _ = second
+            trust = 1 / (1 + (own / error) ** 2) if gap < 2 else 1
             volume, error = min(estimate**trust * volume ** (1 - trust), 1), own * trust**0.5
     if not volume:
         return cloud

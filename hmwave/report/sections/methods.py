@@ -14,7 +14,7 @@ from hmwave.summary import share
 
 FIRST_DESIGNS = {"latin_hypercube": "a Latin hypercube", "sobol": "a Sobol sequence"}
 LATER_DESIGNS = {
-    "auto": "where the emulators of the wave before expected to learn most",
+    "auto": "where the last wave's emulators expected to learn most, or to audit their cuts",
     "maximin": "by a maximin rule, within the region left by the wave before",
     "entropy": "where the probability of a match had most entropy",
     "expected_entropy": "to lower the expected entropy of the probability of a match",
@@ -36,8 +36,8 @@ RULES = {
         "its {rank} implausibility exceeded {cutoff}."
     ),
     "probability": (
-        "A point was ruled out if the emulators gave it too small a probability of meeting the "
-        "targets."
+        "Points were judged by their emulated probability of meeting the targets, within an outer "
+        "bound of {cutoff} on the implausibility."
     ),
     "multivariate": (
         "A point was ruled out by its multivariate implausibility: the Mahalanobis distance of "
