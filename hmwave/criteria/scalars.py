@@ -105,7 +105,9 @@ def _cascade(trainer: Trainer, wides: Sequence[Layer], deep: bool) -> tuple[Casc
         errors = np.array([layer.relative_error for _, layer in fits])
         worst = [i for i in np.argsort(-errors)[:MOST_THOROUGH] if errors[i] > HOLDING_BACK]
         for index, fit in zip(worst, spread(lambda i: linked(i, True), worst), strict=True):
-            fits[index] = min(fit, fits[index], key=lambda own: own[1].error)
+            # It is tested on more and farther runs, so only a far larger error counts against it.
+            if fit[0].close and fit[1].error < 3 * fits[index][1].error:
+                fits[index] = fit
     links, layers = zip(*fits, strict=True)
     gate = trainer.gate() if any(own.close for own in links) else ()
     cascade = Cascade(links, trainer.evidence.targets.rank == 1, *gate)
