@@ -13,7 +13,7 @@ from hmwave.criteria.cascade import Cascade
 from hmwave.emulators.classifier import Classifier
 from hmwave.prediction import Prediction
 
-SURE = 3.0  # the normal score past which a point is taken to be on one side
+SURE = 2.4  # the normal score past which a point is taken to be on one side
 
 
 def labelled(x: Array, labels: Array | float) -> Array:
