@@ -1,6 +1,7 @@
 """Designs on samples of a 2-D GP, whose plausible set is -2 < f < 0: python benchmarks/design.py
 
-Prints the misclassified area, averaged over the samples, against the number of runs.
+Prints the runs that bring the mean misclassified area down to each level. The samples have a
+squared-exponential kernel or, with --matern, a Matern 5/2 one.
 """
 
 import json
@@ -17,8 +18,9 @@ from hmwave.wave.planning import plan
 from hmwave.wave.setup import create
 
 SAMPLES, LENGTH, SD = 20, 0.2, 2.0
-FIRST, BATCH, LAST = 10, 5, 60
-SPACE_FILLING = (10, 20, 30, 40, 50, 60, 80, 100, 120, 160)
+MATERN = "--matern" in sys.argv
+FIRST, BATCH, LAST = 10, 5, 60 + 40 * MATERN
+SPACE_FILLING = (10, 20, 30, 40, 50, 60, 80, 100, 120, 160, 240)
 AREAS = (0.1, 0.05, 0.02, 0.01, 0.005, 0.002)
 GRID = np.random.default_rng(0).random((20_000, 2))
 
@@ -27,6 +29,8 @@ def areas(sample: int, design: str, sizes: list[int]) -> list[float]:
     """After each wave: the share of the square on the wrong side of a probability of one half."""
     rng = np.random.default_rng(sample)
     waves, phases = rng.normal(size=(2, 300)) / LENGTH, rng.uniform(0, 2 * np.pi, 300)
+    if MATERN:
+        waves *= np.sqrt(5 / rng.chisquare(5, 300))
 
     def f(x: np.ndarray, _: object = None) -> np.ndarray:
         return SD * np.sqrt(2 / 300) * np.cos(x @ waves + phases).sum(axis=1, keepdims=True)
