@@ -20,6 +20,7 @@ THOROUGH_RUNS = 1200  # for the few outputs that hold everything back
 ACCURATE = 0.03  # an error, in the target's sds, that needs no second emulator
 GATE, GATE_SHARE = 4.0, 0.15  # near is within so many cutoffs, or else this share of the runs
 OPEN_GATE = 0.3
+LOPSIDED = 3.0  # the growth of a later wave's variance, while no run is near the targets
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,9 @@ class Trainer:
             evidence.x[rows], y[rows], evidence.prior, evidence.emulator.kernel,
             warp=evidence.emulator.transform == "auto",
         )  # fmt: skip
-        return self.layer(column, rows, fitted, fitted.warp, self.surprise[column])
+        # Later runs crowd into one part of the prior, where their errors flatter the rest of it.
+        lopsided = 1 + LOPSIDED * self.doubt**6 * (evidence.previous is not None)
+        return self.layer(column, rows, fitted, fitted.warp, self.surprise[column] * lopsided)
 
     def gate(self) -> tuple[Band, float]:
         """An emulator of whether a point is near enough to the targets for the close ones, and
