@@ -29,7 +29,12 @@ class Commands(click.Group):
             plain = isinstance(error, EmptyRegion | TryLater) or "\n" in str(error)
             say(str(error) if plain else f"Error: {error}")
             sys.exit(error.status)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, ImportError) as error:
+            # A compiled module that is interrupted while it loads reports that as its own failure.
+            if isinstance(error, ImportError) and not isinstance(
+                error.__cause__, KeyboardInterrupt
+            ):
+                raise
             say("\nStopped. Finished runs are saved; the same command resumes.")
             sys.exit(130)
         except BrokenPipeError:  # as with `| head`
