@@ -3,11 +3,12 @@
 import time
 from pathlib import Path
 
-from hmwave.simulator import task
-from hmwave.simulator.messages import Request
+from hmwave.simulator.cluster import task
+from hmwave.simulator.execution_settings import ExecutionSettings
 from hmwave.simulator.readers import Reading
-from hmwave.simulator.settings import ExecutionSettings, SimulatorSettings
+from hmwave.simulator.requests import Request
 from hmwave.simulator.simulation import Simulation
+from hmwave.simulator.simulator_settings import SimulatorSettings
 
 # A folder of scripts that stands for a queue.
 FAKE_SCHEDULER = {

@@ -7,7 +7,7 @@ import click
 
 from hmwave.cli.common import changing, run_argument, say
 from hmwave.cli.progress import Progress, progress_line, read_note
-from hmwave.simulator.pace import pace
+from hmwave.simulator.cluster.pace import pace
 from hmwave.summary import describe, next_step, share
 
 COUNT = click.IntRange(1, 1_000_000)

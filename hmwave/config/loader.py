@@ -13,7 +13,8 @@ from hmwave.config.observations import expand_outputs
 from hmwave.config.schema import FIELD, Config, FieldOutput
 from hmwave.errors import suggestion
 from hmwave.expressions import Expression
-from hmwave.simulator.settings import SimulatorSettings
+from hmwave.simulator.inputs.config_problems import find_problems
+from hmwave.simulator.simulator_settings import SimulatorSettings
 
 # Columns of hmwave's own tables, and placeholders.
 RESERVED = {"run_id", "wave", "seed", "status"}
@@ -83,7 +84,7 @@ def _across_sections(data: dict[str, Any], folder: Path | None) -> Iterator[Prob
             return
         execution = sections.get("execution", {})
         has_setup = bool(execution.get("setup")) and execution.get("scheduler", "local") != "local"
-        for key, message in simulator.problems(list(parameters), folder, has_setup=has_setup):
+        for key, message in find_problems(simulator, list(parameters), folder, has_setup):
             yield ("simulator", *key), message
 
 

@@ -20,7 +20,8 @@ from hmwave.expressions import Expression
 from hmwave.fields import Field as Gridded
 from hmwave.fields import cell_names
 from hmwave.settings import Count, OneOrMore, Positive, Section
-from hmwave.simulator.settings import ExecutionSettings, SimulatorSettings
+from hmwave.simulator.execution_settings import ExecutionSettings
+from hmwave.simulator.simulator_settings import SimulatorSettings
 from hmwave.space import Space
 from hmwave.targets import Targets
 

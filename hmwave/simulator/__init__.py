@@ -1,0 +1,1 @@
+"""Running the user's simulator. `simulation.Simulation` is the way in."""

@@ -6,19 +6,20 @@ from functools import cached_property
 from pathlib import Path
 
 from hmwave.errors import HmwaveError, InputError, TryLater
-from hmwave.simulator.cluster import Cluster
-from hmwave.simulator.fingerprint import fingerprint, installed_programs
-from hmwave.simulator.inputs import Inputs
-from hmwave.simulator.journal import LOCAL, Journal, Writer
-from hmwave.simulator.judging import Judge
-from hmwave.simulator.ledger import Contents, Ledger
-from hmwave.simulator.local import new_runner, run_here, usable_cores
-from hmwave.simulator.messages import Request, Result
-from hmwave.simulator.processes import Children
-from hmwave.simulator.queues import Refused, open_queue
+from hmwave.simulator.cluster.dispatcher import Cluster
+from hmwave.simulator.cluster.ledger import Contents, Ledger
+from hmwave.simulator.cluster.queues import Refused, open_queue
+from hmwave.simulator.cluster.task import Orders
+from hmwave.simulator.execution_settings import ExecutionSettings
+from hmwave.simulator.inputs.fingerprint import fingerprint, installed_programs
+from hmwave.simulator.inputs.run_inputs import Inputs
+from hmwave.simulator.local.pool import new_runner, run_here, usable_cores
+from hmwave.simulator.local.processes import Children
 from hmwave.simulator.readers import Reading
-from hmwave.simulator.settings import ExecutionSettings, SimulatorSettings
-from hmwave.simulator.task import Orders
+from hmwave.simulator.requests import Request, Result
+from hmwave.simulator.results.inspector import Inspector
+from hmwave.simulator.results.journal import LOCAL, Journal, Writer
+from hmwave.simulator.simulator_settings import SimulatorSettings
 
 
 class Simulation:
@@ -41,7 +42,7 @@ class Simulation:
         self._folder = folder.parent.resolve() / folder.name
         self._study_id = study_id
         self._journal = Journal(self._folder, study_id)
-        self._judge = Judge(settings, readings, self._folder)
+        self._inspector = Inspector(settings, readings, self._folder)
 
     @cached_property
     def _inputs(self) -> Inputs:
@@ -75,7 +76,7 @@ class Simulation:
             if execution.scheduler == "local":
                 return run_here(
                     self._inputs,
-                    self._judge,
+                    self._inspector,
                     left,
                     Writer(self._journal, LOCAL),
                     jobs=execution.jobs or usable_cores(),
@@ -142,26 +143,28 @@ class Simulation:
         """Read outputs again from what is kept of a run that ended well, if anything is."""
         with self._on_disk():
             name, returned = self._journal.remains(request) or ("", None)
-            if returned is None and not self._judge.folder(name).is_dir():
+            if returned is None and not self._inspector.folder(name).is_dir():
                 return None
             readings = {each: self._readings[each] for each in names}
-            judge = Judge(self._settings, readings, self._folder)
+            inspector = Inspector(self._settings, readings, self._folder)
             try:
                 run = self._inputs.resolve(request)
             except ValueError:  # a derived value that was added since
                 return None
-            return judge.result(run, judge.folder(name), returned, 0.0)
+            return inspector.result(run, inspector.folder(name), returned, 0.0)
 
     def describe(self, request: Request) -> str:
         """The commands or the function call of a run."""
-        runner = new_runner(self._inputs, self._judge, Children())
+        runner = new_runner(self._inputs, self._inspector, Children())
         try:
             return runner.describe(self._inputs.resolve(request))
         except ValueError as error:
             raise InputError(str(error)) from None
 
     def _cluster(self, ledger: Ledger, execution: ExecutionSettings) -> Cluster:
-        return Cluster(open_queue(execution, self._config_dir), ledger, self._journal, self._judge)
+        return Cluster(
+            open_queue(execution, self._config_dir), ledger, self._journal, self._inspector
+        )
 
     def _leave_other_scheduler(self, ledger: Ledger) -> None:
         """The config's scheduler may have been changed while jobs were out."""

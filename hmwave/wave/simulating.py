@@ -9,7 +9,7 @@ from hmwave.arrays import Array
 from hmwave.config.schema import Config
 from hmwave.errors import HmwaveError
 from hmwave.runs import FAILED, OK, PENDING, Runs
-from hmwave.simulator.messages import Request, Result
+from hmwave.simulator.requests import Request, Result
 from hmwave.simulator.simulation import Simulation
 from hmwave.study import Study
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hmwave.simulator.worker import ARRAY_KEY, plain
+from hmwave.simulator.function_worker import ARRAY_KEY, plain
 
 encode = json.JSONEncoder(default=plain, separators=(",", ":")).encode
 

@@ -9,8 +9,8 @@ import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from hmwave.simulator.programs import Programs
-from hmwave.simulator.settings import SimulatorSettings
+from hmwave.simulator.inputs.programs import Programs
+from hmwave.simulator.simulator_settings import SimulatorSettings
 
 WHOLE_BYTES = 256 << 20  # more than this, in a file or a folder, is sampled
 _BLOCK = 1 << 14

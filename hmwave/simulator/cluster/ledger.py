@@ -11,10 +11,10 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from hmwave.errors import HmwaveError
-from hmwave.simulator.journal import write_atomically
-from hmwave.simulator.messages import Request
-from hmwave.simulator.queues import Task
-from hmwave.simulator.settings import ExecutionSettings
+from hmwave.simulator.cluster.queues import Task
+from hmwave.simulator.execution_settings import ExecutionSettings
+from hmwave.simulator.requests import Request
+from hmwave.simulator.results.journal import write_atomically
 
 
 class Entry(BaseModel):

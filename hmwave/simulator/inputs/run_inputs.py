@@ -11,10 +11,10 @@ from pathlib import Path
 from hmwave.arrays import Value
 from hmwave.errors import InputError
 from hmwave.expressions import Expression
-from hmwave.simulator.messages import Request
-from hmwave.simulator.placeholders import Placeholder, Template
-from hmwave.simulator.programs import Programs
-from hmwave.simulator.settings import SimulatorSettings
+from hmwave.simulator.inputs.placeholders import Placeholder, Template
+from hmwave.simulator.inputs.programs import Programs
+from hmwave.simulator.requests import Request
+from hmwave.simulator.simulator_settings import SimulatorSettings
 
 Values = Mapping[str, Value]
 

@@ -18,8 +18,8 @@ from simulator_support import (
 )
 
 from hmwave.errors import HmwaveError, TryLater
-from hmwave.simulator import queues
-from hmwave.simulator.local import TRIALS
+from hmwave.simulator.cluster import queues
+from hmwave.simulator.local.pool import TRIALS
 
 FILES = {"m.sh": "echo $1 >> ../../started; echo y = $1", **FAKE_SCHEDULER}
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
-from hmwave.simulator.settings import SimulatorSettings
+from hmwave.simulator.simulator_settings import SimulatorSettings
 
 
 def tidy(settings: SimulatorSettings, folder: Path) -> None:

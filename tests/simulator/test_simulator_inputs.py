@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 from simulator_support import requests, run_one, simulation
 
-from hmwave.simulator.placeholders import Template
-from hmwave.simulator.settings import ExecutionSettings, SimulatorSettings
+from hmwave.simulator.execution_settings import ExecutionSettings
+from hmwave.simulator.inputs.config_problems import find_problems
+from hmwave.simulator.inputs.placeholders import Template
+from hmwave.simulator.simulator_settings import SimulatorSettings
 
 
 def rendered(folder, text, parameters, **settings):
@@ -116,14 +118,14 @@ def test_describe_shows_what_is_run(tmp_path):
 )
 def test_a_mistake_is_found_before_any_run(tmp_path, settings, words):
     (tmp_path / "t.tpl").write_text("{{beta}}\n{{q}}")
-    ((_, message),) = SimulatorSettings(**settings).problems(["beta"], tmp_path)
+    ((_, message),) = find_problems(SimulatorSettings(**settings), ["beta"], tmp_path)
     assert words in message
 
 
 def test_set_up_lines_may_supply_the_program(tmp_path):
     settings = SimulatorSettings(command="loaded-by-a-module")
-    assert settings.problems([], tmp_path)
-    assert not settings.problems([], tmp_path, has_setup=True)
+    assert list(find_problems(settings, [], tmp_path))
+    assert not list(find_problems(settings, [], tmp_path, has_setup=True))
 
 
 @pytest.mark.parametrize(

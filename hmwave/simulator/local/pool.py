@@ -7,15 +7,15 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 
-from hmwave.simulator.commands import BatchRunner, CommandRunner
-from hmwave.simulator.functions import FunctionRunner
-from hmwave.simulator.inputs import Inputs
-from hmwave.simulator.journal import Outcome, Writer
-from hmwave.simulator.judging import Judge
-from hmwave.simulator.messages import Request
-from hmwave.simulator.processes import Children, Stopped
-from hmwave.simulator.runner import Runner
-from hmwave.simulator.tidying import tidy
+from hmwave.simulator.inputs.run_inputs import Inputs
+from hmwave.simulator.local.command_runner import BatchRunner, CommandRunner
+from hmwave.simulator.local.function_runner import FunctionRunner
+from hmwave.simulator.local.processes import Children, Stopped
+from hmwave.simulator.local.runner import Runner
+from hmwave.simulator.local.tidying import tidy
+from hmwave.simulator.requests import Request
+from hmwave.simulator.results.inspector import Inspector
+from hmwave.simulator.results.journal import Outcome, Writer
 
 # If the first so many points all fail, the simulator is broken. One that fails on 30% of the
 # prior raises this alarm in 6 studies of a million.
@@ -27,10 +27,10 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def new_runner(inputs: Inputs, judge: Judge, children: Children) -> Runner:
+def new_runner(inputs: Inputs, inspector: Inspector, children: Children) -> Runner:
     settings = inputs.settings
     kind = FunctionRunner if settings.function else BatchRunner if settings.batch else CommandRunner
-    return kind(inputs, judge, children)
+    return kind(inputs, inspector, children)
 
 
 def trials(requests: Sequence[Request], batch: int) -> list[Request]:
@@ -95,7 +95,7 @@ def _good_folders(outcomes: list[Outcome], shared: bool) -> set[str]:
 
 def run_here(
     inputs: Inputs,
-    judge: Judge,
+    inspector: Inspector,
     requests: Sequence[Request],
     writer: Writer,
     *,
@@ -110,13 +110,13 @@ def run_here(
     count = min(jobs, -(-len(requests) // (settings.batch or 1)))
 
     def lane() -> None:
-        with suppress(Stopped), closing(new_runner(inputs, judge, children)) as runner:
+        with suppress(Stopped), closing(new_runner(inputs, inspector, children)) as runner:
             try:
                 while taken := work.take(runner.appetite):
                     for outcomes in runner.outcomes(taken):
                         work.record(outcomes)
                         for name in _good_folders(outcomes, bool(settings.batch)):
-                            tidy(settings, judge.root / name)
+                            tidy(settings, inspector.root / name)
             except Exception:
                 work.abandon()
                 raise

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from hmwave.simulator.inputs import Inputs, Run
-from hmwave.simulator.journal import Outcome
-from hmwave.simulator.judging import Judge
-from hmwave.simulator.messages import Request
-from hmwave.simulator.processes import Children
-from hmwave.simulator.worker import fresh_folder
+from hmwave.simulator.function_worker import fresh_folder
+from hmwave.simulator.inputs.run_inputs import Inputs, Run
+from hmwave.simulator.local.processes import Children
+from hmwave.simulator.requests import Request
+from hmwave.simulator.results.inspector import Inspector
+from hmwave.simulator.results.journal import Outcome
 
 
 class Runner(ABC):
@@ -19,10 +19,10 @@ class Runner(ABC):
 
     appetite = 1  # how many requests it would like next
 
-    def __init__(self, inputs: Inputs, judge: Judge, children: Children) -> None:
+    def __init__(self, inputs: Inputs, inspector: Inspector, children: Children) -> None:
         self.inputs = inputs
         self.settings = inputs.settings
-        self.judge = judge
+        self.inspector = inspector
         self.children = children
 
     def outcomes(self, requests: Sequence[Request]) -> Iterator[list[Outcome]]:
@@ -32,10 +32,10 @@ class Runner(ABC):
             try:
                 runs.append(self.inputs.resolve(request))
             except ValueError as error:
-                result = self.judge.failure(Run(request, {}, {}), f"{error}.", 0.0)
+                result = self.inspector.failure(Run(request, {}, {}), f"{error}.", 0.0)
                 yield [Outcome(request, result)]
         for outcomes in self.make(runs) if runs else ():
-            self.judge.check_space(suspicious=any(each.result.message for each in outcomes))
+            self.inspector.check_space(suspicious=any(each.result.message for each in outcomes))
             if not self.settings.keep:
                 outcomes = [replace(each, returned="null") for each in outcomes]
             yield outcomes
@@ -50,4 +50,4 @@ class Runner(ABC):
         """Release whatever outlives a run."""
 
     def new_folder(self, stem: object) -> Path:
-        return Path(fresh_folder(os.path.join(self.judge.root, str(stem))))
+        return Path(fresh_folder(os.path.join(self.inspector.root, str(stem))))

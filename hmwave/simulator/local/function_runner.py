@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from hmwave.errors import HmwaveError
-from hmwave.simulator import worker
-from hmwave.simulator.inputs import Run
-from hmwave.simulator.journal import Outcome
-from hmwave.simulator.processes import Child, ending
-from hmwave.simulator.records import decode
-from hmwave.simulator.runner import Runner
+from hmwave.simulator import function_worker
+from hmwave.simulator.inputs.run_inputs import Run
+from hmwave.simulator.local.processes import Child, ending
+from hmwave.simulator.local.runner import Runner
+from hmwave.simulator.results.array_json import decode
+from hmwave.simulator.results.journal import Outcome
 
 _SECONDS_A_MESSAGE = 0.05  # quick calls are sent several at a time, to last about this long
 _MOST_A_MESSAGE = 500
@@ -61,13 +61,13 @@ class FunctionRunner(Runner):
             self._finish(self._child)
 
     def _start(self) -> Child:
-        programs, root = self.inputs.programs, self.judge.root
+        programs, root = self.inputs.programs, self.inspector.root
         module, _, name = (self.settings.function or "").rpartition(":")
         module = str(programs.source(module)) if module.endswith(".py") else module
         handle, log = tempfile.mkstemp(".log", "worker-", root)
         try:
             child = self.children.start(
-                [programs.python(), worker.__file__, module, name],
+                [programs.python(), function_worker.__file__, module, name],
                 cwd=self.inputs.config_dir,
                 env=self._environment(),
                 stdin=subprocess.PIPE,
@@ -82,8 +82,8 @@ class FunctionRunner(Runner):
         child.allow(self.settings.timeout and max(self.settings.timeout, _SECONDS_TO_LOAD))
         if not (lines := self._receive(child)):
             how = self._ending(child, start)
-            self.judge.check_space(suspicious=True)
-            tail = self.judge.tail(Path(log))
+            self.inspector.check_space(suspicious=True)
+            tail = self.inspector.tail(Path(log))
             raise HmwaveError(f"cannot load {self.settings.function}: {how}.{tail}")
         os.unlink(log)
         self._arguments = set(json.loads(lines[0]))
@@ -102,7 +102,7 @@ class FunctionRunner(Runner):
 
     def _call(self, run: Run) -> list[Any]:
         request, ready = run.request, bool(self.settings.placed)
-        path = f"{self.judge.root}/{request.run_id}"
+        path = f"{self.inspector.root}/{request.run_id}"
         values = self.inputs.values(run) if ready or self.settings.environment else {}
         if ready:
             self.inputs.furnish(folder := self.new_folder(request.run_id), values)
@@ -132,20 +132,20 @@ class FunctionRunner(Runner):
     def _outcome(self, run: Run, line: str) -> Outcome:
         name, error, time_taken, returned = line.split("\t")
         seconds = float(time_taken)
-        folder = self.judge.folder(name)
+        folder = self.inspector.folder(name)
         cause = "" if error == '""' else f"{json.loads(error)} (after {seconds:.1f} s)"
-        if cause := cause or self.judge.objection(folder, seconds):
-            message = self.judge.explained(cause, folder)
-            return Outcome(run.request, self.judge.failure(run, message, seconds))
-        result = self.judge.result(run, folder, decode(returned), seconds)
+        if cause := cause or self.inspector.objection(folder, seconds):
+            message = self.inspector.explained(cause, folder)
+            return Outcome(run.request, self.inspector.failure(run, message, seconds))
+        result = self.inspector.result(run, folder, decode(returned), seconds)
         return Outcome(run.request, result, name, returned)
 
     def _crash(self, run: Run, child: Child, start: float) -> Outcome:
         cause = self._ending(child, start)
-        stem = f"{self.judge.root}/{run.request.run_id}"
-        folders = [stem, *takewhile(os.path.exists, worker.folder_names(stem))]
-        message = self.judge.explained(cause, Path(folders[-1]))
-        return Outcome(run.request, self.judge.failure(run, message, time.monotonic() - start))
+        stem = f"{self.inspector.root}/{run.request.run_id}"
+        folders = [stem, *takewhile(os.path.exists, function_worker.folder_names(stem))]
+        message = self.inspector.explained(cause, Path(folders[-1]))
+        return Outcome(run.request, self.inspector.failure(run, message, time.monotonic() - start))
 
     def _ending(self, child: Child, start: float) -> str:
         timed_out = child.ended_at is not None

@@ -7,18 +7,23 @@ from pathlib import Path, PurePosixPath
 
 from hmwave.errors import suggestion
 from hmwave.expressions import Expression
-from hmwave.simulator.placeholders import Template
-from hmwave.simulator.programs import Programs
-from hmwave.simulator.settings import Problem, SimulatorSettings
+from hmwave.simulator.inputs.placeholders import Template
+from hmwave.simulator.inputs.programs import Programs
+from hmwave.simulator.simulator_settings import SimulatorSettings
 
 _Key = tuple[str | int, ...]
+Problem = tuple[_Key, str]  # a key path inside the section, and what is wrong
 _MOST_PER_TEMPLATE = 20
 
 
 def find_problems(
-    settings: SimulatorSettings, parameters: Collection[str], config_dir: Path, has_setup: bool
+    settings: SimulatorSettings,
+    parameters: Collection[str],
+    config_dir: Path,
+    has_setup: bool = False,
 ) -> Iterator[Problem]:
-    programs = Programs(settings, config_dir)
+    """With `has_setup`, a task's set-up lines may yet put the program on PATH."""
+    programs = Programs(settings, config_dir.absolute())
     yield from _derived(settings, parameters)
     yield from _placeholders(settings, [*parameters, *settings.derived], programs)
     yield from _files(settings, programs)

@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from hmwave.simulator.messages import Request, Result
-from hmwave.simulator.records import decode, encode
+from hmwave.simulator.requests import Request, Result
+from hmwave.simulator.results.array_json import decode, encode
 
 LOCAL = "local"  # the writer that works under the run file's lock
 _SEAL_SECONDS = 1.0

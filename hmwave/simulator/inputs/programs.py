@@ -5,8 +5,8 @@ import shutil
 import sys
 from pathlib import Path, PurePosixPath
 
-from hmwave.simulator.placeholders import Template
-from hmwave.simulator.settings import SimulatorSettings
+from hmwave.simulator.inputs.placeholders import Template
+from hmwave.simulator.simulator_settings import SimulatorSettings
 
 # Other arguments are left alone: a stray out.csv beside the config must not be shared by all runs.
 _SCRIPTS = frozenset(

@@ -17,9 +17,9 @@ from hypothesis.extra.numpy import arrays
 from simulator_support import advance, is_running, lines, requests, simulation, until, ys
 
 from hmwave.errors import HmwaveError
-from hmwave.simulator import journal
-from hmwave.simulator.journal import LOCAL, Journal, Outcome, Writer
-from hmwave.simulator.messages import Result
+from hmwave.simulator.requests import Result
+from hmwave.simulator.results import journal
+from hmwave.simulator.results.journal import LOCAL, Journal, Outcome, Writer
 
 # Each run signs in. While the file `hang` exists, runs after the sixth never end.
 FILES = {
@@ -45,7 +45,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 sim = s.simulation(pathlib.Path({str(folder)!r}), **{keys!r})
 {prelude}
 s.advance(sim, s.requests({count}))"""
-    options = {"cwd": Path(__file__).parent, "stderr": subprocess.PIPE, "text": True}
+    options = {"cwd": Path(__file__).parents[1], "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([sys.executable, "-c", code], **options)
 
 

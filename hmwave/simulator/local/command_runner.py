@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from hmwave.errors import InputError
-from hmwave.simulator.inputs import Inputs, Run, Values
-from hmwave.simulator.journal import Outcome
-from hmwave.simulator.judging import Judge
-from hmwave.simulator.processes import Children, ending
-from hmwave.simulator.records import encode
-from hmwave.simulator.runner import Runner
+from hmwave.simulator.inputs.run_inputs import Inputs, Run, Values
+from hmwave.simulator.local.processes import Children, ending
+from hmwave.simulator.local.runner import Runner
+from hmwave.simulator.results.array_json import encode
+from hmwave.simulator.results.inspector import Inspector
+from hmwave.simulator.results.journal import Outcome
 from hmwave.tables import Table, read_table, write_table
 
 # The machine's trouble, not the run's.
@@ -30,9 +30,9 @@ class CommandRunner(Runner):
             (folder / "parameters.json").write_bytes(json.dumps(run.parameters).encode())
             trouble, seconds = self.execute(folder, self.inputs.values(run))
             if trouble:
-                result = self.judge.failure(run, trouble, seconds)
+                result = self.inspector.failure(run, trouble, seconds)
             else:
-                result = self.judge.result(run, folder, None, seconds)
+                result = self.inspector.result(run, folder, None, seconds)
             yield [Outcome(run.request, result, "" if trouble else folder.name)]
 
     def describe(self, run: Run) -> str:
@@ -56,8 +56,8 @@ class CommandRunner(Runner):
                     cause += step if len(commands) > 1 else ""
                     break
         seconds = time.monotonic() - start
-        cause = cause or self.judge.objection(folder, seconds)
-        return cause and self.judge.explained(cause, folder), seconds
+        cause = cause or self.inspector.objection(folder, seconds)
+        return cause and self.inspector.explained(cause, folder), seconds
 
     def _step(self, command: list[str], folder: Path, start: float, **options: Any) -> str:
         source = folder / self.settings.stdin if self.settings.stdin else os.devnull
@@ -79,8 +79,8 @@ class CommandRunner(Runner):
 
 
 class BatchRunner(CommandRunner):
-    def __init__(self, inputs: Inputs, judge: Judge, children: Children) -> None:
-        super().__init__(inputs, judge, children)
+    def __init__(self, inputs: Inputs, inspector: Inspector, children: Children) -> None:
+        super().__init__(inputs, inspector, children)
         self.appetite = inputs.settings.batch or 1
 
     def values_shown(self, run: Run) -> Values:
@@ -107,18 +107,18 @@ class BatchRunner(CommandRunner):
                 rows = _Rows(read_table(folder / "results.csv"))
             except InputError as error:
                 cause = f"no results could be read after {seconds:.1f} s ({error})"
-                trouble = self.judge.explained(cause, folder)
+                trouble = self.inspector.explained(cause, folder)
         each = seconds / len(runs)
         if trouble:
-            yield [Outcome(run.request, self.judge.failure(run, trouble, each)) for run in runs]
+            yield [Outcome(run.request, self.inspector.failure(run, trouble, each)) for run in runs]
             return
-        absent = self.judge.explained(f"{folder.name}/results.csv has no row for it", folder)
+        absent = self.inspector.explained(f"{folder.name}/results.csv has no row for it", folder)
         outcomes = []
         for run in runs:
             if (row := rows.of(run.request.run_id)) is None:
-                outcomes.append(Outcome(run.request, self.judge.failure(run, absent, each)))
+                outcomes.append(Outcome(run.request, self.inspector.failure(run, absent, each)))
             else:
-                result = self.judge.result(run, folder, row, each)
+                result = self.inspector.result(run, folder, row, each)
                 outcomes.append(Outcome(run.request, result, folder.name, encode(row)))
         yield outcomes
 

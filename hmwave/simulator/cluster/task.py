@@ -1,4 +1,4 @@
-"""What a scheduler runs on a compute node: python -m hmwave.simulator.task FOLDER NUMBER."""
+"""What a scheduler runs on a compute node, as a module with the arguments FOLDER NUMBER."""
 
 import json
 import sys
@@ -7,15 +7,15 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from hmwave.errors import HmwaveError, listing
-from hmwave.simulator.fingerprint import fingerprint
-from hmwave.simulator.inputs import Inputs
-from hmwave.simulator.journal import Journal, Writer
-from hmwave.simulator.judging import Judge
-from hmwave.simulator.local import run_here
-from hmwave.simulator.messages import Request
-from hmwave.simulator.queues import Task
+from hmwave.simulator.cluster.queues import Task
+from hmwave.simulator.inputs.fingerprint import fingerprint
+from hmwave.simulator.inputs.run_inputs import Inputs
+from hmwave.simulator.local.pool import run_here
 from hmwave.simulator.readers import Reading
-from hmwave.simulator.settings import SimulatorSettings
+from hmwave.simulator.requests import Request
+from hmwave.simulator.results.inspector import Inspector
+from hmwave.simulator.results.journal import Journal, Writer
+from hmwave.simulator.simulator_settings import SimulatorSettings
 
 
 class Orders(BaseModel):
@@ -45,7 +45,7 @@ def perform(folder: Path, number: int) -> None:
     try:
         run_here(
             Inputs(orders.settings, orders.config_dir),
-            Judge(orders.settings, orders.readings, orders.root),
+            Inspector(orders.settings, orders.readings, orders.root),
             requests,
             Writer(Journal(orders.root, orders.study_id), Task(folder.name, number).name),
             jobs=1,

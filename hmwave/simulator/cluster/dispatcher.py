@@ -5,25 +5,27 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import closing, suppress
 
 from hmwave.errors import HmwaveError, TryLater
-from hmwave.simulator.journal import LOCAL, Journal, Outcome, Writer
-from hmwave.simulator.judging import Judge
-from hmwave.simulator.ledger import Ledger
-from hmwave.simulator.local import trials
-from hmwave.simulator.messages import Request, Result
-from hmwave.simulator.queues import MOST_TASKS, Queue, Refused, Task
-from hmwave.simulator.settings import ExecutionSettings
-from hmwave.simulator.task import Orders
+from hmwave.simulator.cluster.ledger import Ledger
+from hmwave.simulator.cluster.queues import MOST_TASKS, Queue, Refused, Task
+from hmwave.simulator.cluster.task import Orders
+from hmwave.simulator.execution_settings import ExecutionSettings
+from hmwave.simulator.local.pool import trials
+from hmwave.simulator.requests import Request, Result
+from hmwave.simulator.results.inspector import Inspector
+from hmwave.simulator.results.journal import LOCAL, Journal, Outcome, Writer
 
 _QUICKEST_POLL, _SLOWEST_POLL = 0.3, 30.0
 _LONGEST_SILENCE = 1800.0  # how long a waiting hmwave bears with a scheduler that is down
 
 
 class Cluster:
-    def __init__(self, queue: Queue, ledger: Ledger, journal: Journal, judge: Judge) -> None:
+    def __init__(
+        self, queue: Queue, ledger: Ledger, journal: Journal, inspector: Inspector
+    ) -> None:
         self._queue = queue
         self._ledger = ledger
         self._journal = journal
-        self._judge = judge
+        self._inspector = inspector
 
     def advance(
         self,
@@ -139,7 +141,7 @@ class Cluster:
     def _count_loss(
         self, task: Task, owed: list[str], left: dict[str, Request], allowed: int, batch: int
     ) -> None:
-        self._judge.check_space(suspicious=True)
+        self._inspector.check_space(suspicious=True)
         # A run that kills its task must not take those packed behind it down too.
         blamed = owed[:batch] if self._ledger.file(task, ".started").exists() else owed
         losses = self._ledger.contents.losses
@@ -147,7 +149,7 @@ class Cluster:
         message = (
             f"its task left the queue without a result {allowed + 1} time(s): it was cancelled,"
             " pre-empted, out of time or memory, or could not start."
-        ) + self._judge.tail(self._ledger.file(task, ".log"))
+        ) + self._inspector.tail(self._ledger.file(task, ".log"))
         self._fail([stamp for stamp in blamed if losses[stamp] > allowed], left, message, 0.0)
 
     def _fail(

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from hmwave.errors import HmwaveError
-from hmwave.simulator.inputs import Run
-from hmwave.simulator.messages import Result
+from hmwave.simulator.inputs.run_inputs import Run
 from hmwave.simulator.readers import Reading, read_outputs
-from hmwave.simulator.settings import Pattern, SimulatorSettings
+from hmwave.simulator.requests import Result
+from hmwave.simulator.simulator_settings import Pattern, SimulatorSettings
 
 _TAIL_LINES, _TAIL_BYTES, _LINE_WIDTH = 8, 4096, 200
 _MOST_REASONS = 5
@@ -23,7 +23,7 @@ _DISK_FULL = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
 _CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 
 
-class Judge:
+class Inspector:
     def __init__(
         self, settings: SimulatorSettings, readings: Mapping[str, Reading], root: Path
     ) -> None:

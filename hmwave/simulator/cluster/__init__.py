@@ -1,0 +1,1 @@
+"""Making runs through a batch scheduler."""

@@ -1,0 +1,74 @@
+"""The config's `execution` section."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from hmwave.settings import Count, Duration, Section
+from hmwave.simulator.simulator_settings import Command, Texts
+
+
+def _one_line(text: str) -> str:
+    if "\n" in text:
+        raise ValueError("this must be a single line")
+    return text
+
+
+class SchedulerCommands(Section):
+    """How to talk to PBS, LSF, Grid Engine or any other batch system."""
+
+    submit: Command
+    """Queues {{script}}, also given on standard input, under the job name {{name}}."""
+    list: Command
+    """Prints a line for each queued or running job: its id first, and its name."""
+    cancel: Command
+    """Stops the job {{id}}."""
+
+    @model_validator(mode="after")
+    def _has_placeholders(self) -> Self:
+        allowed = {"submit": {"name", "script"}, "list": set(), "cancel": {"id"}}
+        for key, names in allowed.items():
+            used = set(re.findall(r"\{\{\s*(.*?)\s*\}\}", " ".join(getattr(self, key))))
+            for name in sorted(used - names):
+                raise ValueError(f"'{key}' has the unknown placeholder {{{{{name}}}}}")
+            for name in sorted(names - used - {"script"}):
+                raise ValueError(f"'{key}' must use {{{{{name}}}}}")
+        return self
+
+
+class ExecutionSettings(Section):
+    """Where the runs happen. Nothing here changes a result, so it may be edited at any time."""
+
+    jobs: Count | None = None
+    """Runs at a time. By default the usable cores, or on Slurm as many as it allows."""
+    scheduler: Literal["local", "slurm", "custom"] = "local"
+    """`custom` uses the `commands` below."""
+    commands: SchedulerCommands | None = None
+    """The submit, list and cancel commands of a `custom` scheduler."""
+    resources: dict[
+        Annotated[str, Field(pattern=r"^[A-Za-z][\w-]+$")],
+        Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_one_line)] | None,
+    ] = Field(default={})
+    """Long options of sbatch for each task, such as time, mem and partition."""
+    setup: Texts = Field(default=[])
+    """Shell lines that start each task, such as `module load netcdf`."""
+    runs_per_task: Count = 1
+    """Runs that one task makes in turn. Raised if a wave would need over 1,000 tasks."""
+    resubmit: Annotated[int, Field(ge=0)] = 2
+    """How often a run whose task was lost or pre-empted is submitted again."""
+    deadline: Duration | None = None
+    """Runs still unfinished this long after their first submission are stopped, and fail."""
+    grace: Duration = 60.0
+    """How long results may take to appear after a task has left the queue."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.scheduler == "custom" and self.commands is None:
+            raise ValueError("'scheduler: custom' needs 'commands', with submit, list and cancel")
+        if self.scheduler == "custom" and self.resources:
+            raise ValueError("'resources' are for Slurm; put them in the submit command instead")
+        for key in self.resources:
+            if key.replace("_", "-") in ("array", "job-name", "output", "wait", "wrap"):
+                raise ValueError(f"'{key}' cannot be among the resources: hmwave decides it")
+        return self

@@ -1,0 +1,1 @@
+"""Getting parameters into a run, and what on disk makes up the simulator."""

@@ -1,0 +1,1 @@
+"""What a finished run gave, and keeping that safe until the run file has it."""
