@@ -1,4 +1,4 @@
-"""The table of simulator runs: raw results, with every replicate kept."""
+"""The table of simulator runs as the present config sees them, with every replicate kept."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -9,6 +9,8 @@ from hmwave.arrays import Array
 
 PENDING, OK, FAILED, SET_ASIDE = range(4)
 STATUS_NAMES = ("pending", "ok", "failed", "set_aside")
+DESIGNED, IMPORTED, EXPLORING = range(3)  # the last are designed for what a wider prior adds
+ORIGIN_NAMES = ("designed", "imported", "exploring")
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,7 @@ class Runs:
     """One row a run. A run's id is its row number, from 1; rows are never removed."""
 
     run_id: Array
-    wave: Array
+    wave: Array  # the first wave that sees it
     seed: Array
     attempt: Array
     status: Array
@@ -24,6 +26,10 @@ class Runs:
     message: Array  # why it failed, or why outputs are missing
     parameters: Array  # (runs, free parameters), as `Space` values
     outputs: Array  # (runs, outputs); NaN marks a missing value
+    designed: Array  # the wave that asked for it, which a late run has missed
+    origin: Array
+    simulator: Array  # a digest of its files when the run was made, if that is known
+    holds: Array  # whether it is true of the present simulator and fixed values
 
     @classmethod
     def pending(cls, parameters: Array, seed: Array, wave: int, first: int, outputs: int) -> "Runs":
@@ -38,7 +44,15 @@ class Runs:
             message=np.full(count, "", dtype=object),
             parameters=parameters,
             outputs=np.full((count, outputs), np.nan),
+            designed=np.full(count, wave),
+            origin=np.full(count, DESIGNED, dtype=np.int8),
+            simulator=np.full(count, "", dtype=object),
+            holds=np.ones(count, dtype=bool),
         )
+
+    @classmethod
+    def none(cls, parameters: int, outputs: int) -> "Runs":
+        return cls.pending(np.empty((0, parameters)), np.empty(0, np.int64), 1, 1, outputs)
 
     def __len__(self) -> int:
         return len(self.run_id)

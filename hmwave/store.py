@@ -1,14 +1,16 @@
 """Trees of arrays in an HDF5 file that is only ever replaced whole.
 
 A tree is a dict of arrays, text, numbers and further trees. h5py builds the new file in memory,
-because it hides a full disk; Python then writes, syncs and renames it.
+because it hides a full disk; Python then writes, syncs and renames it. Each tree that is
+committed gets a seal, a digest of its content, which shows an edit by any other program.
 """
 
 import errno
+import hashlib
 import io
+import json
 import os
-import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import fields, is_dataclass
 from pathlib import Path
@@ -18,16 +20,24 @@ import h5py
 import numpy as np
 
 from hmwave.errors import HmwaveError, InputError, TryLater
+from hmwave.files import replace_file, require_writable
 
-FORMAT = 1
+FORMAT = 2
 Tree = dict[str, Any]
-NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)  # from some Lustre and NFS mounts
+Link = h5py.SoftLink
+ENOTSUPP = 524  # the kernel's own code, which Cray's DVS lets out
+NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, ENOTSUPP)  # also from Lustre and NFS
 
 
 def runs_folder(path: Path) -> Path:
     """Where the simulator's runs happen: one place for each run file, whatever links to it."""
     path = path.resolve() if path.is_symlink() else path
     return path.with_name(f"{path.name.removesuffix('.h5')}.runs")
+
+
+def beside(run: Path, stored: str) -> Path:
+    """A path that a run file holds, which is relative to that file."""
+    return Path(os.path.relpath(os.path.normpath(run.resolve().parent / stored)))
 
 
 @contextmanager
@@ -71,6 +81,38 @@ def _storable(text: str) -> str:
     return text.replace("\0", "").encode(errors="backslashreplace").decode()
 
 
+def _texts(array: np.ndarray) -> list[str]:
+    texts = array.ravel().tolist()
+    storable = {text: _storable(text) for text in set(texts)}
+    return [storable[text] for text in texts]
+
+
+def digest(value: Any, done: dict[int, str] | None = None) -> str:
+    """Of a tree's content, and so the same before it is written and after it is read."""
+    done = {} if done is None else done
+    if id(value) in done:
+        return done[id(value)]
+    found = hashlib.sha256()
+    if isinstance(value, dict):
+        found.update(repr([(name, digest(value[name], done)) for name in sorted(value)]).encode())
+    elif isinstance(value, str):
+        found.update(b"text " + _storable(value).encode())
+    elif not np.ndim(value):
+        found.update(repr(np.asarray(value).item()).encode())
+    elif value.dtype.kind in "OU":
+        found.update("\0".join([str(value.shape), *_texts(value)]).encode())
+    else:
+        found.update(f"{value.dtype.str} {value.shape}".encode())
+        found.update(np.ascontiguousarray(value).ravel().view(np.uint8).data)
+    done[id(value)] = found.hexdigest()
+    return done[id(value)]
+
+
+def seals(file: h5py.File) -> dict[str, str]:
+    """The digest that each tree had when it was committed."""
+    return json.loads(read(file["seals"])) if "seals" in file else {}
+
+
 def _write(group: h5py.Group, tree: Tree, seen: dict[int, Any]) -> None:
     for name, value in tree.items():
         if id(value) in seen:  # such as a training set that many emulators share: link to it
@@ -78,63 +120,50 @@ def _write(group: h5py.Group, tree: Tree, seen: dict[int, Any]) -> None:
         elif isinstance(value, dict):
             seen[id(value)] = group.create_group(name)
             _write(seen[id(value)], value, seen)
-        elif isinstance(value, str):
-            group[name] = _storable(value)
+        elif isinstance(value, str | Link):
+            group[name] = _storable(value) if isinstance(value, str) else value
         elif not isinstance(value, np.ndarray):
             group.attrs[name] = value
         elif value.dtype.kind in "OU":
-            text = np.array(list(map(_storable, value.ravel().tolist())), dtype=object)
-            group.create_dataset(name, data=text.reshape(value.shape), dtype=h5py.string_dtype())
+            text = np.array(_texts(value), dtype=object).reshape(value.shape)
+            seen[id(value)] = group.create_dataset(name, data=text, dtype=h5py.string_dtype())
         else:
             seen[id(value)] = group.create_dataset(name, data=value, fletcher32=value.size > 100)
 
 
-def _copy(old: h5py.Group, new: h5py.Group, changed: Mapping[str, Any]) -> None:
-    for name, node in old.items():
-        place = node.name.lstrip("/")
-        if any(key.startswith(f"{place}/") for key in changed):
-            _copy(node, new.create_group(name), changed)
-        elif place not in changed:
+def _copy(old: h5py.Group, new: h5py.Group, changed: Collection[str]) -> None:
+    for name in old:
+        place = f"{old.name}/{name}".lstrip("/")
+        if place in changed:
+            continue
+        if isinstance(link := old.get(name, getlink=True), Link):
+            new[name] = link
+        elif any(key.startswith(f"{place}/") for key in changed):
+            _copy(old[name], new.create_group(name), changed)
+        else:
             old.copy(name, new)
 
 
-def commit(path: Path, changes: Mapping[str, Tree | None]) -> None:
-    """Replace the named groups, or with None remove them, in one step that cannot half happen."""
-    image = io.BytesIO()
+def commit(
+    path: Path, changes: Mapping[str, Tree | None], links: Mapping[str, Any] | None = None
+) -> dict[str, str]:
+    """Replace the named groups, or with None remove them, in one step that cannot half happen.
+
+    `links` are replaced too, and hold only `Link`s to what is sealed elsewhere. Returns the seals.
+    """
+    image, links, sealed = io.BytesIO(), links or {}, {}
+    trees = {name: tree for name, tree in changes.items() if tree is not None}
     with h5py.File(image, "w", libver=("v110", "v110")) as new:  # whose metadata has checksums
         new.attrs["hmwave_format"] = FORMAT
         if path.exists():
             with opened(path) as old:
-                _copy(old, new, changes)
-        _write(new, {name: tree for name, tree in changes.items() if tree is not None}, {})
+                _copy(old, new, {*changes, *links, "seals"})
+                sealed = {name: seal for name, seal in seals(old).items() if name not in changes}
+        done: dict[int, str] = {}
+        sealed |= {name: digest(tree, done) for name, tree in trees.items()}
+        _write(new, {**trees, **links, "seals": json.dumps(sealed, sort_keys=True)}, {})
     replace_file(path, image.getbuffer())
-
-
-def replace_file(path: Path, content: bytes | memoryview) -> None:
-    path = path.resolve()  # a link keeps pointing at the file
-    draft = path.with_name(f".{path.name}.part")
-    try:
-        with open(draft, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    except OSError as error:
-        raise HmwaveError(
-            f"cannot write {path}: {error.strerror}. Nothing is lost; "
-            "mend that and give the same command again."
-        ) from error
-    finally:
-        with suppress(OSError):
-            draft.unlink()
-    with suppress(OSError):  # not every file system can sync a folder
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+    return sealed
 
 
 @contextmanager
@@ -142,6 +171,7 @@ def locked(path: Path) -> Iterator[None]:
     """Sole right to change the run file. The system drops it when its process dies."""
     import filelock  # reading commands are spared its 50 ms
 
+    require_writable(path)
     name, remedy = f"{path.resolve()}.lock", ""
     lock: filelock.BaseFileLock = filelock.FileLock(name, timeout=0, fallback_to_soft=False)
     try:
@@ -168,17 +198,19 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def to_tree(root: Any, kinds: Mapping[str, type]) -> Any:
-    """Dataclasses and tuples as groups, each labelled with its name in `kinds`."""
+    """Dataclasses, tuples and dicts as groups, each labelled with its name in `kinds`."""
     names = {cls: name for name, cls in kinds.items()}
     done: dict[int, Tree] = {}
 
     def convert(value: Any) -> Any:
-        if isinstance(value, tuple):
+        if isinstance(value, dict):
+            return {"kind": "dict", "items": convert(tuple(value.items()))}
+        if isinstance(value, tuple | list):
             return {"kind": "list"} | {str(i): convert(item) for i, item in enumerate(value)}
         if not is_dataclass(value):
             return {"kind": "none"} if value is None else value
         if id(value) not in done:
-            parts = ((f, getattr(value, f.name)) for f in fields(value))
+            parts = ((f, getattr(value, f.name)) for f in fields(value) if f.init)
             given = {f.name: convert(v) for f, v in parts if not (v is None and f.default is None)}
             done[id(value)] = {"kind": names[type(value)]} | given
         return done[id(value)]
@@ -199,6 +231,8 @@ def from_tree(root: Any, kinds: Mapping[str, type]) -> Any:
             parts = {name: convert(part) for name, part in tree.items() if name != "kind"}
             if tree["kind"] == "list":
                 done[id(tree)] = tuple(parts[str(i)] for i in range(len(parts)))
+            elif tree["kind"] == "dict":
+                done[id(tree)] = dict(parts["items"])
             else:
                 done[id(tree)] = kinds[tree["kind"]](**parts)
         return done[id(tree)]

@@ -111,7 +111,7 @@ def test_export_gives_every_run_exactly_and_picks_the_matching_ones(alone):
 
 def test_plain_h5py_reads_the_run_file(alone):
     with h5py.File("study.h5") as file:
-        assert file.attrs["hmwave_format"] == 1
+        assert file.attrs["hmwave_format"] == 2
         assert list(file["runs/parameter_names"].asstr()) == ["a", "b"]
         a, b = file["runs/parameters"][()].T
         assert np.array_equal(file["runs/outputs"][:, 1], a * (1 + b))
@@ -157,7 +157,7 @@ def test_a_wrong_call_exits_2_says_why_and_changes_nothing(alone, original, comm
     Path("points.csv").write_text("a,b\n0.1,0.2\n0.3,NA\n")
     Path("cut.h5").write_bytes(Path("study.h5").read_bytes()[:50_000])
     with h5py.File("other.h5", "w"), h5py.File("newer.h5", "w") as newer:
-        newer.attrs["hmwave_format"] = 2
+        newer.attrs["hmwave_format"] = 3
     before = {path: path.read_bytes() for path in Path().iterdir()}
     result = call(command, status=2)
     assert message in result.stderr

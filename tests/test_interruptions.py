@@ -176,7 +176,7 @@ def test_a_disk_that_reports_late_that_it_is_full_keeps_the_old_file(monkeypatch
     assert Path("study.h5").read_bytes() == before
 
 
-@pytest.mark.parametrize("lock_error", [None, errno.ENOSYS, errno.ENOLCK])
+@pytest.mark.parametrize("lock_error", [None, errno.ENOSYS, errno.ENOLCK, 524])
 def test_a_second_writer_is_told_to_wait_until_the_first_is_dead(unbroken, monkeypatch, lock_error):
     if lock_error:
         monkeypatch.setattr(fcntl, "flock", failing(lock_error))
@@ -194,9 +194,12 @@ def test_a_second_writer_is_told_to_wait_until_the_first_is_dead(unbroken, monke
     assert len(lines(Path("calls"))) == RUNS + 1
 
 
-def test_a_reader_notices_a_wave_that_was_replaced_under_it():
+def test_a_reader_keeps_its_waves_while_the_study_moves_on_but_notices_another_file():
     call("run-wave study.h5")
-    reader = Study.open(Path("study.h5"))
+    reader = Study.open(Path("study.h5"), tell=print)
     call("update study.h5 --back-to 0")
+    assert reader.wave(1).cloud.volume == reader.summaries[0]["nroy_fraction"]
+    Path("study.h5").unlink()
+    begin()
     with pytest.raises(TryLater):
-        reader.wave(1)
+        reader.recorded(1)

@@ -26,17 +26,21 @@ def import_runs(run: Path, tables: tuple[Path, ...]) -> None:
 @click.command()
 @run_argument
 @click.argument("config", type=FILE, required=False)
-@click.option("--back-to", type=click.IntRange(0), metavar="K", help="Set aside waves after K.")
+@click.option("--back-to", type=click.IntRange(0), metavar="K", help="Make wave K the last.")
+@click.option("--restore", is_flag=True, help="Bring back the runs that were last set aside.")
 @click.option(
     "--old-runs", type=click.Choice(["keep", "set-aside"]),
     help="What becomes of the stored runs if the simulator has changed.",
 )  # fmt: skip
-def update(run: Path, config: Path | None, back_to: int | None, old_runs: str | None) -> None:
+def update(
+    run: Path, config: Path | None, back_to: int | None, restore: bool, old_runs: str | None
+) -> None:
     """Adopt an edited config, and judge again from the stored runs."""
-    from hmwave.wave.updating import adopt
+    from hmwave.wave.updating import Update, adopt
 
+    orders = Update(back_to, old_runs, restore)
     with changing(run) as study, Progress(run) as progress:
-        for line in adopt(study, config or study.config_path, back_to, old_runs, progress):
+        for line in adopt(study, config or study.config_path, orders, progress):
             say(line)
     status = study.status()
     if status["state"] == "empty":
@@ -48,7 +52,7 @@ def update(run: Path, config: Path | None, back_to: int | None, old_runs: str | 
 @run_argument
 def retry(run: Path) -> None:
     """Reopen the failed runs, for run-wave to try again."""
-    from hmwave.wave.updating import reopen_failed
+    from hmwave.wave.carrying import reopen_failed
 
     with changing(run) as study:
         count = reopen_failed(study)

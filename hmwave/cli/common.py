@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TextIO
 
 import click
 
-from hmwave.errors import InputError
+from hmwave.errors import HmwaveError, InputError
 
 if TYPE_CHECKING:
     from hmwave.study import Study
@@ -56,7 +56,9 @@ def reading(run: Path) -> Iterator["Study"]:
     from hmwave.parallel import single_threaded_blas
     from hmwave.study import Study
 
-    study = Study.open(run)
+    study = Study.open(run, say)
+    if study.record.altered:
+        say(f"Warning: {study.record.altered}.")
     with single_threaded_blas():
         yield study
 
@@ -64,8 +66,17 @@ def reading(run: Path) -> Iterator["Study"]:
 @contextmanager
 def changing(run: Path) -> Iterator["Study"]:
     from hmwave import store
+    from hmwave.parallel import single_threaded_blas
+    from hmwave.study import Study
 
     with store.opened(run):
         pass  # so that a wrong name leaves no lock file behind
-    with store.locked(run), reading(run) as study:
-        yield study
+    with store.locked(run):
+        study = Study.open(run, say)
+        if study.record.altered:
+            raise HmwaveError(
+                f"{study.record.altered}.\nPut back a copy of it, or `export` its runs, check "
+                "them, and `import` them into a new study."
+            )
+        with single_threaded_blas():
+            yield study

@@ -104,14 +104,15 @@ def verify(
     from hmwave.parallel import single_threaded_blas
     from hmwave.wave import verifying
 
-    study = verifying.whole(run)
+    study = verifying.whole(run, say)
     with single_threaded_blas():
         if against:
-            verifying.compare(study, verifying.whole(against), tolerance, region_tolerance)
+            other = verifying.whole(against, say)
+            verifying.compare(study, other, tolerance, region_tolerance)
             say(f"{run} agrees with {against}: {len(study.runs)} runs, {study.judged} waves")
         else:
-            verifying.recompute(study, region_tolerance)
-            say(f"{run} is whole, and its {study.judged} waves follow from its runs and seed")
+            verifying.require_unaltered(study)
+            say(f"{run} is whole, and {verifying.recompute(study, region_tolerance)}")
     if rerun:
         say(f"{verifying.rerun(study, rerun, tolerance)} reruns gave the stored outputs")
 

@@ -24,7 +24,6 @@ CRITERIA: dict[str, Callable[[Evidence], Fit]] = {
     **fields.CRITERIA,
 }
 
-# These names are part of the run file's format.
 KINDS: dict[str, type] = {
     "band": Band,
     "check": Check,

@@ -47,7 +47,9 @@ class Simulated:
 
     def _runs(self, values: Array, seeds: Array) -> Runs:
         study, known = self.study, self.study.runs
-        rows = np.flatnonzero((known.status == SET_ASIDE) & np.isin(known.seed, seeds))
+        rows = np.flatnonzero(
+            (known.status == SET_ASIDE) & known.holds & np.isin(known.seed, seeds)
+        )
         # A template's format may have rounded the stored parameters.
         places = dict(zip(known.seed[rows].tolist(), rows.tolist(), strict=True))
         rows = np.array([places.get(seed, -1) for seed in seeds.tolist()])

@@ -1,6 +1,7 @@
 """The results of inference, and their place in the run file: `inference/NAME`.
 
-A reader gives None until its command has been run on the newest wave.
+A reader gives None until its command has been run on the newest wave. The classes' fields are
+part of the file format: one that is added needs a default, and none is renamed.
 """
 
 from dataclasses import dataclass, replace
@@ -105,9 +106,8 @@ KINDS: dict[str, type] = {
 
 
 def _load(study: Study, name: str) -> Any:
-    with store.opened(study.path) as file:
-        node = file.get(f"inference/{name}")
-        return None if node is None else store.from_tree(store.read(node), KINDS)
+    tree = study.result(name)
+    return None if tree is None else store.from_tree(tree, KINDS)
 
 
 def posterior(study: Study) -> Posterior | None:
@@ -135,14 +135,14 @@ def sensitivity(study: Study) -> Sensitivity | None:
 
 def save(study: Study, *results: Posterior | Forecast | Sensitivity) -> None:
     """Only the holder of `store.locked` may. A new posterior outdates the forecast under it."""
-    named: dict[str, Any] = {}
     for result in results:
+        name, outdates = "sensitivity", ""
         if isinstance(result, Forecast):
-            named[f"forecast_{result.under}"] = result
-        elif isinstance(result, Sensitivity):
-            named["sensitivity"] = result
-        elif result.method == "abc":
-            named["abc"] = result.thinned(MOST_STORED)
-        else:
-            named |= {"posterior": result.thinned(MOST_STORED), "forecast_posterior": None}
-    study.save(**{f"inference/{name}": store.to_tree(it, KINDS) for name, it in named.items()})
+            name = f"forecast_{result.under}"
+        elif isinstance(result, Posterior):
+            result = result.thinned(MOST_STORED)
+            name, outdates = "posterior", "forecast_posterior"
+            if result.method == "abc":
+                name, outdates = "abc", ""
+        study.put_result(name, store.to_tree(result, KINDS), outdates)
+    study.save()

@@ -36,19 +36,10 @@ class Sample:
     implausibility: Array
 
 
-def _as_of(study: Study, number: int) -> Study:
-    if number == len(study.summaries):
-        return study
-    return replace(
-        study, runs=study.runs[study.runs.wave <= number], summaries=study.summaries[:number],
-        judged=min(study.judged, number), all_run=False,
-    )  # fmt: skip
-
-
 class View:
     def __init__(self, study: Study, number: int | None = None, show: Sequence[str] = ()) -> None:
         self.number, self.waves_run = study.finished(number), len(study.summaries)
-        self.study = study = _as_of(study, self.number)
+        self.study = study = study.as_of(self.number)
         self.config, self.space, self.names = study.config, study.config.space, study.config.columns
         self.chosen_parameters, self.chosen_outputs = picking.chosen(study, show)
         wave = study.wave(self.number)

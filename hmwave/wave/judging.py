@@ -62,7 +62,8 @@ def judge(study: Study, number: int) -> Wave:
         notes=notes,
         diagnosis=diagnosis or strained_targets(config, evidence.targets, runs.outputs),
     )
-    return Wave(summary, fit, cloud)
+    checks = tuple(map(vars, fit.emulation.checks))
+    return Wave(summary, fit, cloud, runs.run_id[fit.matching], checks)
 
 
 def _emulated(evidence: Evidence, fit: Fit) -> bool:

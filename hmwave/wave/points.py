@@ -68,7 +68,7 @@ def run_table(study: Study, runs: Runs) -> dict[str, Array]:
     stamps = {"run_id": runs.run_id, "wave": runs.wave, "seed": runs.seed}
     status = {"status": np.array(STATUS_NAMES)[runs.status]}
     outputs = dict(zip(study.config.columns, runs.outputs.T, strict=True))
-    return stamps | status | study.config.space.columns(runs.parameters) | outputs
+    return stamps | status | study.parameters_of(runs) | outputs
 
 
 def matching_runs(study: Study) -> Runs:
@@ -80,7 +80,8 @@ def matching_runs(study: Study) -> Runs:
     else:
         matching = targets.misfit(runs.outputs) <= targets.cutoff
     if number and study.judged == number:
-        matching[runs.wave <= number] = study.wave().fit.matching
+        seen = runs.wave <= number
+        matching[seen] = np.isin(runs.run_id[seen], study.recorded(number)["matching"])
     return runs[matching]
 
 

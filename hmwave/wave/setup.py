@@ -33,8 +33,7 @@ def create(config_path: Path, path: Path | None) -> Study:
     if not path.parent.is_dir():
         raise InputError(f"{path}: there is no folder {path.parent}")
     config.space.draw(100, np.random.default_rng(0))  # refuses constraints that nothing obeys
-    none = np.empty(0, dtype=np.int64)
-    runs = Runs.pending(np.empty((0, config.space.size)), none, 1, 1, len(config.columns))
+    runs = Runs.none(config.space.size, len(config.columns))
     study = Study(path, config, text, config_path, fingerprint_of(config, config_path, path), runs)
     with store.locked(path):
         if path.exists() or path.is_symlink():
@@ -61,18 +60,19 @@ def require_unchanged(study: Study) -> None:
         lines += _diff(str(study.config_path), study.text, text) or ["An observation file changed."]
     else:
         now = fingerprint_of(config, study.config_path, study.path, study.fingerprint)
-        lines += file_changes(study, now)
+        lines += file_changes(study.fingerprint, now)
     if lines:
         raise InputError(
             "\n".join([f"The study differs from the one stored in {study.path}:", *lines])
             + f"\nUndo that, or adopt it with: hmwave update {study.path}"
         )
     # Not the whole config: its entries may be in another order than the stored columns.
-    study.config, study.text = study.config.model_copy(update={"execution": config.execution}), text
+    if text != study.text:
+        study.config = study.config.model_copy(update={"execution": config.execution})
+        study.text = text
 
 
-def file_changes(study: Study, fingerprint: dict[str, str]) -> Iterator[str]:
-    old = study.fingerprint
+def file_changes(old: Mapping[str, str], fingerprint: Mapping[str, str]) -> Iterator[str]:
     changed = sorted(k for k in old.keys() | fingerprint.keys() if old.get(k) != fingerprint.get(k))
     if changed:
         yield f"Changed files of the simulator: {listing(changed)}"

@@ -1,10 +1,13 @@
 """Checking that a run file is whole and reproducible, and comparing two."""
 
+import json
 import shutil
 import tempfile
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +16,10 @@ from hmwave.arrays import Array
 from hmwave.config.loader import load_config
 from hmwave.config.schema import Config
 from hmwave.errors import HmwaveError, InputError
+from hmwave.method import METHOD
+from hmwave.runfile.archive import Altered
 from hmwave.runs import OK, STATUS_NAMES
-from hmwave.simulator.settings import ExecutionSettings
+from hmwave.simulator.execution_settings import ExecutionSettings
 from hmwave.study import Study, Wave
 from hmwave.wave.judging import judge
 from hmwave.wave.simulating import output_rows, requests_for, simulation
@@ -22,29 +27,66 @@ from hmwave.wave.simulating import output_rows, requests_for, simulation
 NEAR_ZERO = 1e-6  # of a column's typical size
 
 
-def whole(path: Path) -> Study:
-    """Read everything, which tests every checksum."""
+def whole(path: Path, tell: Callable[[str], None]) -> Study:
+    """Read all but the cache, which tests every checksum of HDF5's own."""
     if not path.is_file():
         return Study.open(path)  # a wrong call, and not a failed check
     try:
         with store.opened(path) as file:
-            store.read(file)
-        study = Study.open(path)
-        for number in range(1, len(study.summaries) + 1):
-            study.wave(number)
-    except (InputError, ValueError, TypeError, KeyError) as error:
+            seen: dict[Any, Any] = {}
+            for name in file.keys() - {"cache"}:
+                store.read(file[name], seen)
+        return Study.open(path, tell)
+    except (InputError, ValueError, TypeError, KeyError, IndexError) as error:
         raise HmwaveError(f"{path} is not whole: {error}") from error
-    return study
 
 
-def recompute(study: Study, tolerance: float) -> None:
-    """Judge each wave again from the stored runs and seed."""
+def require_unaltered(study: Study) -> None:
+    """Each part of the record has its seal, and each name for one leads to it."""
+    archive = study.record.archive
+    if study.record.altered:
+        raise study.record.altered
+    if not archive.seals:
+        return  # format 1 has none
+    for name in archive.seals:
+        if not name.startswith("cache/"):
+            archive.get(name)
+    with store.opened(study.path) as file:
+        for group, links in study.record.links(study.entries).items():
+            if _targets(file, group) != ({k: v.path for k, v in links.items()}):
+                raise Altered(study.path, group)
+
+
+def _targets(file: Any, group: str) -> dict[str, str | None]:
+    links = {name: file[group].get(name, getlink=True) for name in file.get(group, ())}
+    return {name: getattr(link, "path", None) for name, link in links.items()}
+
+
+def recompute(study: Study, tolerance: float) -> str:
+    """Judge each wave again from the stored runs and seed, and say what that showed."""
+    repeated = 0
     for number in range(1, study.judged + 1):
-        again = replace(
-            study, summaries=list(study.summaries), _waves=dict(study._waves), _unsaved={}
-        )
-        again.put_wave(number, judge(study, number))
-        _same_wave(study, again, number, "its recomputation", tolerance)
+        recorded, runs = study.recorded(number), study.runs
+        if not np.array_equal(recorded["seen"], runs.run_id[runs.finished & (runs.wave <= number)]):
+            raise HmwaveError(f"wave {number} was judged from other runs than it now has")
+        if recorded["method"] != METHOD or repeated < number - 1:
+            continue  # nor can the waves that were built on it be repeated
+        wave, repeated = judge(study, number), number
+        again = study.with_wave(number, wave)
+        stored = Outline(json.loads(recorded["summary"]), recorded["cloud"], recorded["matching"])
+        _same_figures(stored, _outline(wave), number, "its recomputation", tolerance)
+        _within(stored, again, number, "its recomputation", tolerance)
+        if study.is_cached(number):
+            _within(_outline(wave), study, number, "its recomputation", tolerance)
+        else:
+            study = again
+    if repeated == study.judged:
+        return f"its {repeated} waves follow from its runs and seed"
+    agreement = replace(study, tell=lambda _: None).agreement(study.judged)
+    return (
+        f"each wave has the runs that it saw. Those from {repeated + 1} on cannot be repeated "
+        f"exactly, as they rest on another version of the method.\n{agreement}"
+    )
 
 
 def rerun(study: Study, count: int, tolerance: float) -> int:
@@ -82,7 +124,8 @@ def _config_now(study: Study) -> Config:
     if now.space.priors.keys() != study.config.space.priors.keys():
         raise InputError(f"{study.config_path} has other free parameters than {study.path}")
     execution = now.execution
-    if execution.scheduler == "slurm" and not shutil.which("sbatch"):  # as on a CI machine
+    submit = {"slurm": "sbatch", "sge": "qsub"}.get(execution.scheduler)
+    if submit and not shutil.which(submit):  # as on a CI machine
         execution = ExecutionSettings()
     own = {name: getattr(study.config, name) for name in Config.model_fields}
     free = {name: study.config.parameters[name] for name in study.config.space.names}
@@ -153,21 +196,42 @@ def _differs(
     )
 
 
+class Outline(NamedTuple):
+    """What can be compared of a wave without its fit."""
+
+    summary: Mapping[str, Any]
+    cloud: Mapping[str, Any]
+    matching: Array
+
+
+def _outline(wave: Wave) -> Outline:
+    volume = {"nroy_fraction": wave.cloud.volume, "nroy_fraction_sd": wave.cloud.volume_sd}
+    return Outline({**wave.summary, **volume}, vars(wave.cloud), wave.matching)
+
+
 def _same_wave(study: Study, other: Study, number: int, name: str, tolerance: float) -> None:
-    waves: list[Wave] = [study.wave(number), other.wave(number)]
-    ours, theirs = (wave.summary for wave in waves)
-    error = 4 * np.hypot(ours["nroy_fraction_sd"], theirs["nroy_fraction_sd"])
-    for key, slack in (("runs", 0), ("matches", 0), ("nroy_fraction", error)):
-        here, there = ours[key], theirs[key]  # type: ignore[literal-required]
+    ours, theirs = _outline(study.wave(number)), _outline(other.wave(number))
+    _same_figures(ours, theirs, number, name, tolerance)
+    _within(ours, other, number, name, tolerance)
+    _within(theirs, study, number, name, tolerance)
+
+
+def _same_figures(ours: Outline, theirs: Outline, number: int, name: str, tolerance: float) -> None:
+    error = 4 * np.hypot(ours.summary["nroy_fraction_sd"], theirs.summary["nroy_fraction_sd"])
+    for key, slack in (("runs", 0), ("nroy_fraction", error)):
+        here, there = ours.summary[key], theirs.summary[key]
         if abs(here - there) > slack + (tolerance * here if slack else 0):
             raise HmwaveError(f"wave {number}: {key} is {here:.4g} here, but {there:.4g} in {name}")
-    for wave, owner, judging in zip(waves, (study, other), (other, study), strict=True):
-        values = owner.config.space.from_unit(wave.cloud.unit)
-        moved = 1 - judging.region(number).contains(values).mean()
-        if wave.cloud.volume and moved > tolerance:
-            raise HmwaveError(
-                f"wave {number}: {moved:.1%} of the region differs from {name} "
-                f"(tolerance {tolerance:.1%})"
-            )
-    if not np.array_equal(waves[0].fit.matching, waves[1].fit.matching):
+    if not np.array_equal(ours.matching, theirs.matching):
         raise HmwaveError(f"wave {number}: other runs match than in {name}")
+
+
+def _within(wave: Outline, study: Study, number: int, name: str, tolerance: float) -> None:
+    """That a sample lies in the region of a study's wave."""
+    values = study.config.space.from_unit(wave.cloud["unit"])
+    moved = 1 - study.region(number).contains(values).mean()
+    if wave.cloud["volume"] and moved > tolerance:
+        raise HmwaveError(
+            f"wave {number}: {moved:.1%} of the region differs from {name} "
+            f"(tolerance {tolerance:.1%})"
+        )

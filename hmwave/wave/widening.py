@@ -3,7 +3,7 @@
 The emulators can only extrapolate there. If they wrongly rule it out, no later wave would look.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from hmwave.emulators.linalg import farthest
 from hmwave.runs import SET_ASIDE
 from hmwave.space import Space
 from hmwave.study import Study
-from hmwave.wave.carrying import held
+from hmwave.study.view import held
 from hmwave.wave.planning import add_runs
 
 DRAWS = 4000
@@ -22,14 +22,15 @@ LEAST_SHARE = 0.01
 FEWEST_POINTS = 3
 
 
-def explore_new_ground(study: Study, old: Space) -> Iterator[str]:
+def explore_new_ground(study: Study, covered: Sequence[Space]) -> Iterator[str]:
     """Add pending runs to the next wave: a full wave's, times the share that is new."""
     config, number = study.config, len(study.summaries) + 1
     space, runs = config.space, study.runs[study.runs.status != SET_ASIDE]
-    if not len(runs) or space == old:
+    if not len(runs) or space in covered:
         return
     unit = space.draw(DRAWS, study.rng(number, "design"))
-    unit = unit[_is_new(old, space, space.from_unit(unit))]
+    for old in covered:
+        unit = unit[_is_new(old, space, space.from_unit(unit))]
     if (share := len(unit) / DRAWS) < LEAST_SHARE:
         return
     untried = f"{share:.0%} of the new prior lies outside the old one, where emulators extrapolate"

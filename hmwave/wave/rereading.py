@@ -1,0 +1,77 @@
+"""Filling in outputs that finished runs have not been read for, from what is kept of each run."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hmwave.arrays import Array
+from hmwave.config.schema import Config
+from hmwave.errors import listing
+from hmwave.runs import IMPORTED
+from hmwave.simulator.requests import Request
+from hmwave.study import Study
+from hmwave.study.recording import any_by_output, reading_of
+from hmwave.wave.simulating import output_rows, simulation, simulation_of
+
+
+def changed_readings(old: Config, new: Config) -> list[str]:
+    """The outputs that are new, or that are taken from a run in a new way."""
+    return [
+        name
+        for name, output in new.outputs.items()
+        if name not in old.outputs or reading_of(old.outputs[name]) != reading_of(output)
+    ]
+
+
+def read_again(study: Study, old: Config) -> Iterator[str]:
+    """Every update tries each gap again, as a folder that was away may be back."""
+    config, record = study.config, study.sync()
+    book, blocks = record.book, record.adoption.blocks
+    unread = ~book.read[:, blocks] & (book.finished & study.runs.holds)[:, None]
+    if not unread.any():
+        return
+    tried = unread[study.runs.finished].any(axis=0)
+    if config.simulator:
+        _from_folders(study, old, unread & (book.origin != IMPORTED)[:, None])
+    study.runs = runs = record.look()
+    found = any_by_output(config, np.isfinite(runs.outputs[runs.finished])).sum(axis=0)
+    names, total = np.array(list(config.outputs)), runs.finished.sum()
+    for count in np.unique(found[tried]):
+        group = listing(names[tried & (found == count)])
+        yield f"{group}: found for {count} of {total} finished runs.{'' if count else _hint(study)}"
+
+
+def _hint(study: Study) -> str:
+    if not study.config.simulator:
+        return " Import the runs again, from a table that has such a column."
+    if not study.folder.is_dir():
+        return f" There is no folder {study.folder}; put it back, and update again."
+    return " Try the reader with `hmwave check`, and see `simulator.keep`."
+
+
+def _from_folders(study: Study, old: Config, unread: Array) -> None:
+    config, book, source = study.config, study.record.book, simulation_of(study)
+    blocks = dict(zip(config.outputs, study.record.adoption.blocks, strict=True))
+    as_before = config.model_copy(update={"outputs": old.outputs})
+    former = simulation(as_before, study.config_path, study.folder, study.identity)
+    rows, outputs = np.flatnonzero(unread.any(axis=1)), list(config.outputs)
+    for row, request in zip(rows, _as_made(study, rows), strict=True):
+        names = [outputs[at] for at in np.flatnonzero(unread[row])]
+        if not (result := source.reread(request, names)):
+            continue
+        # A value that the old reader still finds was refused by the new one, not tidied away.
+        lacking = [name for name in names if name in old.outputs and name not in result.outputs]
+        before = former.reread(request, lacking) if lacking else None
+        values = output_rows(config, [result])[0]
+        for name in (*result.outputs, *(before.outputs if before else ())):
+            book.put("outputs", (row, book.blocks[blocks[name]].span), values[config.spans[name]])
+            book.put("read", (row, blocks[name]), True)
+
+
+def _as_made(study: Study, rows: Array) -> Iterator[Request]:
+    """With each run's own parameters, which a reader's formula may use."""
+    runs = study.runs[rows]
+    columns = {name: column.tolist() for name, column in study.parameters_of(runs).items()}
+    stamps = zip(runs.run_id.tolist(), runs.attempt.tolist(), runs.seed.tolist(), strict=True)
+    for at, stamp in enumerate(stamps):
+        yield Request(*stamp, {name: column[at] for name, column in columns.items()})
