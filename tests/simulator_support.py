@@ -1,5 +1,6 @@
 """Small simulators, and ways to drive them, for the simulator tests."""
 
+import json
 import time
 from pathlib import Path
 
@@ -39,6 +40,19 @@ def write_files(folder, files):
         (folder / name).write_text(text)
         if text.startswith("#!"):
             (folder / name).chmod(0o755)
+
+
+def write_study(script, files=None, keys=None, folder=Path(), **sections):
+    """study.yaml, whose simulator is a shell script that gets the parameter `a` and the run_id."""
+    config = {
+        "simulator": {"command": "sh m.sh {{a}} {{run_id}}"} | (keys or {}),
+        "parameters": {"a": [0, 1]},
+        "outputs": {"y": {"observed": 0.5, "sd": 0.05}},
+        "waves": {"runs": 10},
+        "execution": {"jobs": 1},
+    }
+    text = json.dumps(config | sections, indent=1)
+    write_files(folder, {"m.sh": script, "study.yaml": text} | (files or {}))
 
 
 def simulation(folder, files=None, outputs=None, execution=None, study="study", **settings):

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from hmwave.cli.common import say
+from hmwave.simulator.cluster.pace import obstacles
 from hmwave.summary import Summary, describe
 
 LINE_SECONDS = 60
 NOTE_SECONDS = 1
+OBSTACLE_SECONDS = 10
 
 
 def note_path(run: Path) -> Path:
@@ -49,10 +51,14 @@ class Progress:
     """A `Listener` of the wave loop."""
 
     def __init__(self, run: Path) -> None:
-        self._path, self._bar = note_path(run), None
+        from hmwave.store import runs_folder
+
+        self._path, self._bar, self._folder = note_path(run), None, runs_folder(run)
+        self._obstacles: set[str] = set()
         self._note: dict[str, Any] = {}
         self._began: tuple[float, int] | None = None
         self._printed = self._noted = 0.0
+        self._looked = time.time()  # the books may be out of date until the queue has been read
         if sys.stderr.isatty():
             from rich.console import Console
             from rich.progress import Progress as Bar
@@ -65,6 +71,8 @@ class Progress:
 
     def __exit__(self, *_: object) -> None:
         self._hide()
+        if self._began:
+            self._name_obstacles()
         with suppress(OSError):
             self._path.unlink()
 
@@ -85,6 +93,9 @@ class Progress:
         self._note |= {"done": done, "total": total, "ends": ends}
         if now > self._noted + NOTE_SECONDS:
             self._write()
+        if now > self._looked + OBSTACLE_SECONDS:
+            self._looked = now
+            self._name_obstacles()
         if self._bar:
             self._bar.update(self._task, completed=done, total=total)
         elif now > self._printed + LINE_SECONDS:
@@ -94,6 +105,13 @@ class Progress:
     def judged(self, summary: Summary) -> None:
         self._hide()
         say("\n  ".join(line.replace("\n", "\n  ") for line in describe(summary)))
+
+    def _name_obstacles(self) -> None:
+        """Each reason once, however the counts before it change."""
+        for line in obstacles(self._folder):
+            if (reason := line.partition(": ")[2]) not in self._obstacles:
+                self._obstacles.add(reason)
+                say(line)
 
     def _hide(self) -> None:
         if self._bar:

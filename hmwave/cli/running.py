@@ -7,7 +7,7 @@ import click
 
 from hmwave.cli.common import changing, run_argument, say
 from hmwave.cli.progress import Progress, progress_line, read_note
-from hmwave.simulator.cluster.pace import pace
+from hmwave.simulator.cluster.pace import obstacles, pace
 from hmwave.summary import describe, next_step, share
 
 COUNT = click.IntRange(1, 1_000_000)
@@ -53,8 +53,9 @@ def status(run: Path, as_json: bool) -> None:
     note = read_note(run)
     queued = pace(store.runs_folder(run)) if newest and not note else None
     note = {"wave": newest, "doing": "with the scheduler", **queued} if queued else note
+    stuck = obstacles(store.runs_folder(run)) if newest else []
     if as_json:
-        click.echo(json.dumps(state | {"progress": note}, indent=1))
+        click.echo(json.dumps(state | {"progress": note and note | {"obstacles": stuck}}, indent=1))
         return
     if state["waves"]:
         click.echo("wave    runs  failed  matches  not ruled out  readmitted  precision  cutoff")
@@ -67,6 +68,8 @@ def status(run: Path, as_json: bool) -> None:
         click.echo("\n" + "\n  ".join(describe(state["waves"][-1])))
     if note:
         click.echo(f"In progress. {progress_line(note)}")
+    for line in stuck:
+        click.echo(line)
     if queued or not note:  # no hmwave is at work
         click.echo(next_step(state, str(run)))
 

@@ -14,6 +14,7 @@ from hmwave.config.schema import FIELD, Config, FieldOutput
 from hmwave.errors import suggestion
 from hmwave.expressions import Expression
 from hmwave.simulator.inputs.config_problems import find_problems
+from hmwave.simulator.results.foreign_files import shared_outputs
 from hmwave.simulator.simulator_settings import SimulatorSettings
 
 # Columns of hmwave's own tables, and placeholders.
@@ -93,6 +94,9 @@ def _of_the_whole(config: Config) -> Iterator[Problem]:
     if not space.size:
         yield ("parameters",), "every parameter is fixed; at least one must vary"
         return
+    if config.simulator:
+        shared = shared_outputs(config.simulator, config.outputs)
+        yield from ((("outputs", name), reason) for name, reason in shared)
     matched = int(config.targets(1).matched.sum())
     if config.thresholds.rank > max(matched, 1):
         yield ("thresholds", "rank"), f"only {matched} outputs have a target"

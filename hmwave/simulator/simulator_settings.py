@@ -10,6 +10,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, mod
 from hmwave.settings import Count, Duration, OneOrMore, Section
 
 _OWN_FILES = ("parameters.json", "stdout", "stderr")
+# Keys that do not change what a finished run gave.
+HARMLESS_TO_RUNS = {"timeout", "replicates", "keep", "discard", "batch", "watch", "unwatched"}
 _TEXT = {"type": "string"}
 _TEXTS = {"type": "array", "items": _TEXT}
 _TEXT_MAP = {"type": "object", "additionalProperties": _TEXT}
@@ -138,6 +140,8 @@ class SimulatorSettings(Section):
     """A run fails if any of these patterns is found."""
     watch: Texts = Field(default=[])
     """More files, folders or glob patterns whose change makes this a different simulator."""
+    unwatched: Texts = Field(default=[])
+    """Glob patterns of files whose change does not, such as a log that all runs write to."""
     keep: Annotated[Texts, BeforeValidator(_kept)] = Field(default=["*"])
     """What stays of a good run's folder: all, none, or glob patterns. Failed runs stay whole."""
     discard: Texts = Field(default=[])
@@ -150,6 +154,8 @@ class SimulatorSettings(Section):
         for key in ("batch", "stdin"):
             if self.function and getattr(self, key):
                 raise ValueError(f"'{key}' goes with a command, not with 'function'")
+        if self.batch and (taken := {"design.csv", "results.csv"}.intersection(self.placed)):
+            raise ValueError(f"a batch has its own '{taken.pop()}'; choose another name")
         return self
 
     @property

@@ -10,9 +10,10 @@ from hmwave import __version__, store
 from hmwave.arrays import Array
 from hmwave.config.schema import Config
 from hmwave.errors import InputError
+from hmwave.simulator.inputs.fingerprint import digest_of
+from hmwave.simulator.simulator_settings import HARMLESS_TO_RUNS as HARMLESS_TO_RUNS
 
-# Keys that change neither what a finished run gave, nor how it is judged.
-HARMLESS_TO_RUNS = {"timeout", "replicates", "keep", "discard", "batch", "watch"}
+# Keys that do not change how a wave is judged.
 HARMLESS_TO_WAVES: dict[str, Any] = {
     "simulator": True, "execution": True, "stop": True,
     "waves": {"runs", "design", "first_design", "replication"},
@@ -63,12 +64,7 @@ def parse(text: str) -> Config:
 
 
 def simulator_digest(config: Config, fingerprint: Mapping[str, str]) -> str:
-    if not config.simulator:
-        return ""
-    settings = config.simulator.model_dump(
-        mode="json", exclude=HARMLESS_TO_RUNS, exclude_defaults=True
-    )
-    return store.digest(json.dumps([settings, fingerprint], sort_keys=True))[:16]
+    return digest_of(config.simulator, fingerprint) if config.simulator else ""
 
 
 def judged_by(config: Config) -> str:

@@ -111,6 +111,11 @@ class Study:
         waves = self.runs.designed[self.runs.status != SET_ASIDE]
         return int(waves.max(initial=len(self.summaries)))
 
+    @property
+    def awaited(self) -> Array:
+        """The pending runs, but for stragglers that are left to a wave still to be designed."""
+        return (self.runs.status == PENDING) & (self.runs.wave <= self.last_wave)
+
     def rng(self, wave: int, stage: str) -> np.random.Generator:
         return np.random.default_rng([self.config.seed, wave, STAGES.index(stage)])
 
@@ -247,8 +252,8 @@ class Study:
     def status(self) -> dict[str, Any]:
         runs, spent = self.runs, int(self.runs.finished.sum())
         pending = int(np.sum(runs.status == PENDING))
-        if pending:
-            state, reason = "waiting", f"{pending} runs of wave {self.last_wave} are pending"
+        if awaited := int(self.awaited.sum()):
+            state, reason = "waiting", f"{awaited} runs of wave {self.last_wave} are pending"
         elif self.last_wave > self.judged:
             state, reason = "ready", f"wave {self.judged + 1} has its runs, and awaits judging"
         else:

@@ -57,11 +57,11 @@ def _from_folders(study: Study, old: Config, unread: Array) -> None:
     rows, outputs = np.flatnonzero(unread.any(axis=1)), list(config.outputs)
     for row, request in zip(rows, _as_made(study, rows), strict=True):
         names = [outputs[at] for at in np.flatnonzero(unread[row])]
-        if not (result := source.reread(request, names)):
+        if not (result := source.reread(request, names, book.simulator[row])):
             continue
         # A value that the old reader still finds was refused by the new one, not tidied away.
         lacking = [name for name in names if name in old.outputs and name not in result.outputs]
-        before = former.reread(request, lacking) if lacking else None
+        before = former.reread(request, lacking, book.simulator[row]) if lacking else None
         values = output_rows(config, [result])[0]
         for name in (*result.outputs, *(before.outputs if before else ())):
             book.put("outputs", (row, book.blocks[blocks[name]].span), values[config.spans[name]])

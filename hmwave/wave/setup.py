@@ -11,6 +11,7 @@ from hmwave.config.loader import load_config
 from hmwave.config.schema import Config
 from hmwave.errors import InputError, listing
 from hmwave.runs import Runs
+from hmwave.simulator.inputs.fingerprint import changed_files
 from hmwave.study import Study, runs_folder
 from hmwave.wave.simulating import simulation
 
@@ -55,7 +56,7 @@ def require_unchanged(study: Study) -> None:
             )
         return
     config, text = load_config(study.config_path)
-    lines = []
+    lines, now = [], study.fingerprint
     if config.model_dump(exclude={"execution"}) != study.config.model_dump(exclude={"execution"}):
         lines += _diff(str(study.config_path), study.text, text) or ["An observation file changed."]
     else:
@@ -66,6 +67,7 @@ def require_unchanged(study: Study) -> None:
             "\n".join([f"The study differs from the one stored in {study.path}:", *lines])
             + f"\nUndo that, or adopt it with: hmwave update {study.path}"
         )
+    study.fingerprint = now  # which may have files that an earlier hmwave did not watch
     # Not the whole config: its entries may be in another order than the stored columns.
     if text != study.text:
         study.config = study.config.model_copy(update={"execution": config.execution})
@@ -73,7 +75,7 @@ def require_unchanged(study: Study) -> None:
 
 
 def file_changes(old: Mapping[str, str], fingerprint: Mapping[str, str]) -> Iterator[str]:
-    changed = sorted(k for k in old.keys() | fingerprint.keys() if old.get(k) != fingerprint.get(k))
+    changed = changed_files(old, fingerprint)
     if changed:
         yield f"Changed files of the simulator: {listing(changed)}"
     for name in changed:

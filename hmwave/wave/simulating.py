@@ -1,6 +1,6 @@
-"""A wave's second step: getting its pending runs done, and their results into the run file."""
+"""Between a study and its simulator: runs become requests, and results are stored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,21 +8,25 @@ import numpy as np
 from hmwave.arrays import Array
 from hmwave.config.schema import Config
 from hmwave.errors import HmwaveError
-from hmwave.runs import FAILED, OK, PENDING, Runs
-from hmwave.simulator.requests import Request, Result
+from hmwave.runs import FAILED, OK, PENDING, SET_ASIDE, Runs
+from hmwave.simulator.inputs.fingerprint import Fingerprint
+from hmwave.simulator.requests import Ending, Request, Result
 from hmwave.simulator.simulation import Simulation
 from hmwave.study import Study
+from hmwave.wave.failure_streaks import FailureStreaks
 
 
-def simulation(config: Config, config_path: Path, folder: Path, identity: str) -> Simulation:
+def simulation(
+    config: Config, config_path: Path, folder: Path, identity: str, files: Fingerprint | None = None
+) -> Simulation:
     assert config.simulator
-    return Simulation(
-        config.simulator, config.execution, config.outputs, config_path.parent, folder, identity
-    )
+    sections = config.simulator, config.execution, config.outputs
+    return Simulation(*sections, config_path.parent, folder, identity, config.space, files)
 
 
 def simulation_of(study: Study) -> Simulation:
-    return simulation(study.config, study.config_path, study.folder, study.identity)
+    where = study.config_path, study.folder, study.identity
+    return simulation(study.config, *where, study.fingerprint)
 
 
 def requests_for(config: Config, runs: Runs) -> list[Request]:
@@ -53,13 +57,15 @@ def with_results(config: Config, runs: Runs, results: Sequence[Result]) -> Runs:
             row[names.index(name)] = result.written[name]
     outputs = output_rows(config, results)
     failed = np.array([result.failed for result in results]) | np.isnan(outputs).all(axis=1)
+    abandoned = [result.abandoned for result in results]
     return runs.changed(
         rows,
-        status=np.where(failed, FAILED, OK),
+        status=np.select([abandoned, failed], [SET_ASIDE, FAILED], OK),
         outputs=np.where(failed[:, None], np.nan, outputs),
         parameters=parameters,
         seconds=[result.seconds for result in results],
         message=[result.message for result in results],
+        simulator=[result.simulator for result in results],
     )
 
 
@@ -68,27 +74,42 @@ def pending_requests(study: Study) -> list[Request]:
 
 
 def fold_in(study: Study, source: Simulation, requests: Sequence[Request]) -> None:
-    """Store the results that exist, and only then let the simulator's records of them go."""
-    if results := source.collect(requests):
+    """Store the results that exist, but for failures that may be the environment's doing."""
+    results = source.collect(requests)
+    if doubted_runs(study, results):
+        results = [result for result in results if not troubled(result)]
+    store_results(study, source, requests, results)
+
+
+def troubled(result: Result) -> bool:
+    return result.ending in (Ending.INCOMPLETE, Ending.FAILED)
+
+
+def doubted_runs(study: Study, results: Sequence[Result], final: bool = True) -> list[int]:
+    if not (
+        any(map(troubled, results)) and (has_good_run(study) or any(not r.failed for r in results))
+    ):
+        return []
+    return FailureStreaks(study.runs).suspects({r.run_id: r.ending for r in results}, final)
+
+
+def has_good_run(study: Study) -> bool:
+    return bool(np.any(study.runs.status == OK))
+
+
+def store_results(
+    study: Study, source: Simulation, requests: Sequence[Request], results: Sequence[Result]
+) -> None:
+    """Only then may the simulator's records of them go."""
+    if results:
         study.runs = with_results(study.config, study.runs, results)
         study.save()
-        done = {result.run_id for result in results}
-        source.forget([request for request in requests if request.run_id in done])
+        forget_results(source, requests, [result.run_id for result in results])
 
 
-def simulate(
-    study: Study, jobs: int | None, wait: bool, progress: Callable[[int, int], None]
-) -> None:
-    source, requests = simulation_of(study), pending_requests(study)
-    patient = bool(np.any(study.runs.status == OK))
-    try:
-        going = source.advance(requests, jobs=jobs, wait=wait, progress=progress, patient=patient)
-    except KeyboardInterrupt:
-        fold_in(study, source, requests)
-        raise
-    fold_in(study, source, requests)
-    if (wait or not going) and not np.any(study.runs.status == OK):
-        raise nothing_ran(study)
+def forget_results(source: Simulation, requests: Sequence[Request], run_ids: Sequence[int]) -> None:
+    chosen = set(run_ids)
+    source.forget([request for request in requests if request.run_id in chosen])
 
 
 def nothing_ran(study: Study) -> HmwaveError:

@@ -11,8 +11,8 @@ from hmwave.config.schema import Config
 from hmwave.criteria.fields.errors import distance_cutoff
 from hmwave.errors import HmwaveError, listing
 from hmwave.runs import Runs
-from hmwave.simulator.queues import set_up_here
-from hmwave.simulator.settings import ExecutionSettings
+from hmwave.simulator.cluster.job_script import set_up_here
+from hmwave.simulator.execution_settings import ExecutionSettings
 from hmwave.wave.simulating import output_rows, requests_for, simulation
 
 MOST_SHOWN = 60
@@ -38,6 +38,7 @@ def check(config_path: Path) -> Iterator[str]:
     source = simulation(local, config_path, folder, "check")
     requests = requests_for(config, Runs.pending(values, np.array([1]), 1, 1, 0))
     with set_up_here(config.execution, config_path.parent):
+        yield from source.try_ends()
         yield f"Trial run, in {folder}: {source.describe(requests[0])}"
         source.advance(requests, jobs=1, wait=True, progress=lambda *_: None, patient=True)
     (result,) = source.collect(requests)

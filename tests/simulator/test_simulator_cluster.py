@@ -18,8 +18,8 @@ from simulator_support import (
 )
 
 from hmwave.errors import HmwaveError, TryLater
-from hmwave.simulator.cluster import queues
-from hmwave.simulator.local.pool import TRIALS
+from hmwave.simulator.cluster import custom
+from hmwave.simulator.trials import TRIALS
 
 FILES = {"m.sh": "echo $1 >> ../../started; echo y = $1", **FAKE_SCHEDULER}
 
@@ -77,16 +77,20 @@ def test_a_job_script_runs_its_set_up_lines_and_keeps_odd_paths_as_text(tmp_path
     assert ys(site.tick(requests(1))) == [4] and not list(tmp_path.rglob("x"))
 
 
-def test_lost_tasks_are_resubmitted_a_bounded_number_of_times(tmp_path):
-    site, asked = Site(tmp_path, resubmit=2, setup="echo no module >&2; false"), requests(1)
+def test_a_task_that_keeps_failing_in_set_up_stops_hmwave_and_fails_no_run(tmp_path):
+    site, asked = Site(tmp_path, resubmit=2, setup="echo no module >&2; test -e ok"), requests(1)
     for _ in range(3):
         assert site.settle(asked) == []
         (job,) = site.queued()
         assert subprocess.run(["bash", job]).returncode == 1
         site.lose()
-    (result,) = site.settle(asked)
-    assert result.failed and "3 time(s)" in result.message and "no module" in result.message
-    assert not site.queued()
+    with pytest.raises(HmwaveError, match=r"(?s)3 times: it never started.*no module.*test -e ok"):
+        site.settle(asked)
+    assert not site.queued() and site.sim.collect(asked) == []
+    (tmp_path / "ok").touch()
+    site.tick(asked)
+    subprocess.run(["bash", site.queued()[0]], check=True)
+    assert ys(site.tick(asked)) == [1]
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
@@ -96,11 +100,14 @@ def test_a_task_that_dies_keeps_its_finished_runs_and_blames_only_one(tmp_path, 
         f"echo $1 >> ../../started; [ $1 = 2 ] && kill -{int(number)} $PPID && sleep 1; echo y = $1"
     )
     site.tick(asked)
-    assert subprocess.run(["bash", site.queued()[0]]).returncode == -number
-    site.lose()
-    site.settle(asked)
+    for _ in range(2):  # the first time, it may only have been given too many runs
+        assert subprocess.run(["bash", site.queued()[0]]).returncode == -number
+        site.lose()
+        site.settle(asked)
     site.run()
-    assert ys(site.tick(asked)) == [1, None, 3] and lines(tmp_path / "started") == list("123")
+    with pytest.raises(HmwaveError, match="run 2 was lost 1 time: it was cancelled"):
+        site.tick(asked)
+    assert ys(site.sim.collect(asked)) == [1, 3] and lines(tmp_path / "started") == list("1223")
 
 
 def test_a_slow_shared_disk_gets_its_grace(tmp_path):
@@ -127,7 +134,7 @@ def test_a_queue_that_cannot_be_read_is_not_taken_for_empty(tmp_path):
 
 @pytest.mark.parametrize("got_in", [0, 1, 2])
 def test_a_stop_during_submission_neither_doubles_nor_loses_a_job(tmp_path, monkeypatch, got_in):
-    site, asked, real = Site(tmp_path, resubmit=0), requests(2), queues._ask
+    site, asked, real = Site(tmp_path, resubmit=0), requests(2), custom.ask
 
     def ask(*arguments):
         if got_in:
@@ -136,7 +143,7 @@ def test_a_stop_during_submission_neither_doubles_nor_loses_a_job(tmp_path, monk
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(queues, "_ask", ask)
+        patch.setattr(custom, "ask", ask)
         site.tick(asked)
     site.settle(asked)
     assert len(site.queued()) == 2
@@ -166,7 +173,7 @@ def test_stragglers_are_stopped_at_the_deadline(tmp_path, monkeypatch):
     later = time.time() + 3601
     monkeypatch.setattr(time, "time", lambda: later)
     good, late = site.tick(asked)
-    assert not good.failed and late.failed and "deadline" in late.message and not site.queued()
+    assert not good.failed and late.abandoned and "deadline" in late.message and not site.queued()
 
 
 def test_cancelled_runs_stay_pending_and_spend_no_resubmission(tmp_path):
@@ -211,7 +218,7 @@ def test_a_task_refuses_a_simulator_that_changed_while_it_was_queued(tmp_path):
     site = Site(tmp_path)
     site.tick(requests(1))
     (tmp_path / "m.sh").write_text("echo y = 9")
-    with pytest.raises(HmwaveError, match=r"m\.sh changed"):
+    with pytest.raises(HmwaveError, match=r"has changed: m\.sh"):
         site.run()
 
 

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -66,17 +66,12 @@ def test_a_signal_loses_no_finished_run_and_fails_no_other(tmp_path, keys, numbe
         until(lambda: len(sim.collect(asked)) == 6 and lines(tmp_path / "pids"))
         process.send_signal(number)
         assert process.wait() == -number
-    left = list(filter(is_running, lines(tmp_path / "pids")))
-    try:
-        assert ys(sim.collect(asked)) == [1, 2, 3, 4, 5, 6]
-        assert number == signal.SIGKILL or not left
-        (tmp_path / "hang").unlink()
-        assert ys(advance(sim, asked)) == list(range(1, 13))
-        assert all(lines(tmp_path / "started").count(str(n)) == 1 for n in range(1, 7))
-    finally:
-        for pid in left:
-            with suppress(ProcessLookupError):
-                os.killpg(int(pid), signal.SIGKILL)
+    pids = lines(tmp_path / "pids")
+    until(lambda: not any(map(is_running, pids)), 20 if number == signal.SIGKILL else 0)
+    assert ys(sim.collect(asked)) == [1, 2, 3, 4, 5, 6]
+    (tmp_path / "hang").unlink()
+    assert ys(advance(sim, asked)) == list(range(1, 13))
+    assert all(lines(tmp_path / "started").count(str(n)) == 1 for n in range(1, 7))
 
 
 def test_a_record_torn_at_any_byte_costs_only_its_own_run(tmp_path):

@@ -17,8 +17,8 @@ from simulator_support import (
 )
 
 from hmwave.errors import HmwaveError
-from hmwave.simulator.local.pool import TRIALS
 from hmwave.simulator.requests import Request
+from hmwave.simulator.trials import TRIALS
 
 DOUBLE = """awk -F, 'NR == 1 {print "run_id,y"; next} {print $1 "," 2 * $3}' "$1" > "$2" """
 KINDS = {

@@ -1,28 +1,52 @@
 """Carrying runs through a scheduler. All state is on disk, so any later process can go on."""
 
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
+from pathlib import Path
 
-from hmwave.errors import HmwaveError, TryLater
-from hmwave.simulator.cluster.ledger import Ledger
-from hmwave.simulator.cluster.queues import MOST_TASKS, Queue, Refused, Task
+from hmwave.errors import HmwaveError, TryLater, counted, listing
+from hmwave.simulator.cluster.custom import Custom
+from hmwave.simulator.cluster.grid_engine import GridEngine
+from hmwave.simulator.cluster.ledger import Entry, Ledger
+from hmwave.simulator.cluster.queue import Listed, Queue, Refused, Task
+from hmwave.simulator.cluster.slurm import Slurm
+from hmwave.simulator.cluster.submission import Pack, submit
 from hmwave.simulator.cluster.task import Orders
 from hmwave.simulator.execution_settings import ExecutionSettings
-from hmwave.simulator.local.pool import trials
-from hmwave.simulator.requests import Request, Result
+from hmwave.simulator.requests import Ending, Endings, Request, Result
 from hmwave.simulator.results.inspector import Inspector
 from hmwave.simulator.results.journal import LOCAL, Journal, Outcome, Writer
+from hmwave.simulator.trials import trials
 
-_QUICKEST_POLL, _SLOWEST_POLL = 0.3, 30.0
+# Both pauses grow with the time already waited. Results come by disk, which costs a site little.
+_BETWEEN_READS = (0.3, 10.0)
+_BETWEEN_QUERIES = (10.0, 120.0)
+_WAITED_PER_PAUSE = 20
 _LONGEST_SILENCE = 1800.0  # how long a waiting hmwave bears with a scheduler that is down
 
 
-class Cluster:
+def open_queue(execution: ExecutionSettings, config_dir: Path) -> Queue:
+    if execution.scheduler == "custom" and execution.commands:
+        return Custom(execution, execution.commands, config_dir)
+    return (GridEngine if execution.scheduler == "sge" else Slurm)(execution, config_dir)
+
+
+def _pause(limits: tuple[float, float], began: float) -> float:
+    return min(max((time.monotonic() - began) / _WAITED_PER_PAUSE, limits[0]), limits[1])
+
+
+class Dispatcher:
     def __init__(
-        self, queue: Queue, ledger: Ledger, journal: Journal, inspector: Inspector
+        self,
+        execution: ExecutionSettings,
+        config_dir: Path,
+        ledger: Ledger,
+        journal: Journal,
+        inspector: Inspector,
     ) -> None:
-        self._queue = queue
+        self._execution = execution
+        self._queue = open_queue(execution, config_dir)
         self._ledger = ledger
         self._journal = journal
         self._inspector = inspector
@@ -31,11 +55,10 @@ class Cluster:
         self,
         requests: Sequence[Request],
         orders: Orders,
-        execution: ExecutionSettings,
         *,
         wait: bool,
-        progress: Callable[[int, int], None],
         patient: bool,
+        enough: Callable[[Endings], bool],
     ) -> bool:
         """False if it gave up because the trial runs all failed."""
         wanted = {self._journal.stamp(request): request for request in requests}
@@ -46,28 +69,34 @@ class Cluster:
         began = answered = time.monotonic()
         while True:
             # The queue comes first: a task that has left it wrote its results before we look.
-            try:
-                alive, answered = self.alive(), time.monotonic()
-            except Refused as refusal:
-                if not wait or time.monotonic() - answered > _LONGEST_SILENCE:
-                    raise TryLater(f"the state of the queue is unknown: {refusal}") from None
-                alive = None
-            left = self._unfinished(wanted)
+            alive, since = None, abs(time.time() - books.asked_at)
+            if not wait or since > _pause(_BETWEEN_QUERIES, began):
+                books.asked_at = time.time()
+                try:
+                    alive, answered = self.alive(), time.monotonic()
+                except Refused as refusal:
+                    if not wait or time.monotonic() - answered > _LONGEST_SILENCE:
+                        raise TryLater(f"the state of the queue is unknown: {refusal}") from None
+                    books.no_room = str(refusal)  # so that nothing is submitted meanwhile
+            endings = self._journal.endings()
+            left = {stamp: request for stamp, request in wanted.items() if stamp not in endings}
+            if self._abandon_late(left):
+                continue
             if alive is not None:
-                self._stop_stragglers(left, execution.deadline)
-                self._reckon(alive, left, execution, batch)
-                if not patient and self._all_failed(wanted):
-                    if wait:  # a person may try the next few runs, but cron must not
-                        books.last_tried = 0
-                    self.cancel()
-                    return False
-                self._submit(left, orders, execution, len(alive))
-            progress(len(wanted) - len(left), len(wanted))
-            if not (left and wait):
+                self._reckon(alive, left, batch)
+            if not patient and self._all_failed(wanted, endings):
+                if wait:  # a person may try the next few runs, but cron must not
+                    books.last_tried = 0
+                self.cancel()
+                return False
+            stop = enough({r.run_id: endings[s] for s, r in wanted.items() if s in endings})
+            if not stop and (alive is not None or not books.no_room):
+                submit(self._queue, self._ledger, self._hopeful(left), orders, self._execution)
+            if stop or not (left and wait):
                 return True
-            time.sleep(min(max((time.monotonic() - began) / 20, _QUICKEST_POLL), _SLOWEST_POLL))
+            time.sleep(_pause(_BETWEEN_READS, began))
 
-    def alive(self) -> dict[Task, str]:
+    def alive(self) -> dict[Task, Listed]:
         jobs = self._ledger.contents.jobs
         alive = self._queue.alive(jobs) if jobs else {}
         self._journal.seal({task.name for task, _ in self._ledger.entries() if task not in alive})
@@ -75,7 +104,8 @@ class Cluster:
 
     def cancel(self) -> int:
         """The runs stay pending, with their losses and deadline forgiven."""
-        self._ledger.contents.unsent = 0
+        books = self._ledger.contents
+        books.unsent, books.no_room, books.obstacles = 0, "", {}
         for task, entry in self._ledger.entries():
             self._ledger.clear(entry.stamps)
             self._ledger.withdraw(task, entry)
@@ -83,114 +113,88 @@ class Cluster:
             self._ledger.save()
         if alive := self.alive():
             try:
-                self._queue.cancel(list(alive.values()))
+                self._queue.cancel([each.id for each in alive.values()])
             except Refused:
                 if self.alive():
                     raise
         self._journal.seal({task.name for task in alive})
         return len(alive)
 
-    def _unfinished(self, wanted: dict[str, Request]) -> dict[str, Request]:
-        finished = self._journal.failures()
-        return {stamp: request for stamp, request in wanted.items() if stamp not in finished}
-
-    def _all_failed(self, wanted: dict[str, Request]) -> bool:
+    def _all_failed(self, wanted: Pack, endings: Mapping[str, Ending]) -> bool:
         """A trial run that is no longer asked for was stored, and as a failure: none is good."""
-        failed, first = self._journal.failures(), set(self._ledger.contents.trials)
+        first = set(self._ledger.contents.trials)
         return bool(first) and all(
-            failed.get(stamp, request.run_id not in first) for stamp, request in wanted.items()
+            endings[stamp] >= Ending.FAILED if stamp in endings else request.run_id not in first
+            for stamp, request in wanted.items()
         )
 
-    def _stop_stragglers(self, left: dict[str, Request], deadline: float | None) -> None:
-        if deadline is None:
-            return
-        now, since = time.time(), self._ledger.contents.first_submitted
-        late = {stamp for stamp in left if now - since.get(stamp, now) > deadline}
+    def _abandon_late(self, left: Pack) -> bool:
+        """A deadline counts the time in the queue too, so it says nothing of a run's parameters."""
+        deadline, books, now = self._execution.deadline, self._ledger.contents, time.time()
+        late = {s for s in left if deadline and now - books.first_submitted.get(s, now) > deadline}
+        if not late:
+            return False
         message = f"stopped at the deadline, {deadline:g} s after it was first submitted."
-        self._fail(late, left, message, deadline)
+        with closing(Writer(self._journal, LOCAL)) as writer:
+            writer.add(Outcome(left[s], Result.abandoning(left[s], message)) for s in late)
         for task, entry in self._ledger.entries():
             if not late.isdisjoint(entry.stamps):
                 self._ledger.withdraw(task, entry)
-                self._journal.seal({task.name})  # a result in there outranks our failure
+                self._journal.seal({task.name})  # a result in there outranks ours
+        books.asked_at = 0.0  # so that those tasks are stopped now
+        return True
 
-    def _reckon(
-        self,
-        alive: dict[Task, str],
-        left: dict[str, Request],
-        execution: ExecutionSettings,
-        batch: int,
-    ) -> None:
+    def _reckon(self, alive: dict[Task, Listed], left: Pack, batch: int) -> None:
         """Close the books on tasks that have left the queue, and stop the withdrawn ones."""
-        now, unwanted = time.time(), []
+        books, now, unwanted = self._ledger.contents, time.time(), []
+        books.obstacles = {}
         for task, entry in self._ledger.entries():
             owed = [stamp for stamp in entry.stamps if stamp in left]
-            if task in alive:
+            if listed := alive.get(task):
                 entry.accepted, entry.absent_since = True, None
-                unwanted += [] if entry.stamps else [alive[task]]
+                if not (entry.stamps or entry.delivered):
+                    unwanted.append(listed.id)
+                elif listed.obstacle:
+                    books.obstacles.setdefault(listed.obstacle, []).append(listed.id)
                 continue
             entry.absent_since = entry.absent_since or now
-            if (entry.accepted and not owed) or now - entry.absent_since > execution.grace:
+            if (entry.accepted and not owed) or now - entry.absent_since > self._execution.grace:
                 if entry.accepted and owed:
-                    self._count_loss(task, owed, left, execution.resubmit, batch)
+                    self._count_loss(task, entry, owed, batch)
                 self._ledger.drop(task)
         self._ledger.save()
         if unwanted:
             with suppress(Refused):  # they may just have ended; if not, we ask again next time
                 self._queue.cancel(unwanted)
 
-    def _count_loss(
-        self, task: Task, owed: list[str], left: dict[str, Request], allowed: int, batch: int
-    ) -> None:
+    def _count_loss(self, task: Task, entry: Entry, owed: list[str], batch: int) -> None:
+        """A task that finished some runs may just have been given too many for its time."""
         self._inspector.check_space(suspicious=True)
-        # A run that kills its task must not take those packed behind it down too.
-        blamed = owed[:batch] if self._ledger.file(task, ".started").exists() else owed
-        losses = self._ledger.contents.losses
-        losses.update({stamp: losses.get(stamp, 0) + 1 for stamp in blamed})
-        message = (
-            f"its task left the queue without a result {allowed + 1} time(s): it was cancelled,"
-            " pre-empted, out of time or memory, or could not start."
-        ) + self._inspector.tail(self._ledger.file(task, ".log"))
-        self._fail([stamp for stamp in blamed if losses[stamp] > allowed], left, message, 0.0)
-
-    def _fail(
-        self, stamps: Collection[str], left: dict[str, Request], message: str, seconds: float
-    ) -> None:
-        if requests := [left.pop(stamp) for stamp in stamps]:
-            with closing(Writer(self._journal, LOCAL)) as writer:
-                writer.add(
-                    Outcome(each, Result(each.run_id, {}, {}, True, message, seconds))
-                    for each in requests
-                )
-
-    def _submit(
-        self, left: dict[str, Request], orders: Orders, execution: ExecutionSettings, alive: int
-    ) -> None:
-        held = {stamp for _, entry in self._ledger.entries() for stamp in entry.stamps}
-        new = [(stamp, request) for stamp, request in left.items() if stamp not in held]
-        batch = orders.settings.batch or 1
-        size = batch * -(-max(execution.runs_per_task, -(-len(new) // MOST_TASKS)) // batch)
-        starts = range(0, len(new), size)[: max(self._queue.room(alive), 0)]
-        if not starts:
+        if entry.delivered or len(owed) < len(entry.stamps):
             return
-        books = self._ledger.contents
-        if left.keys().isdisjoint(books.first_submitted) and books.unsent != len(left):
-            books.began, books.total = time.time(), len(left)
-        later = new[starts[-1] + size :]
-        books.unsent = sum(stamp not in books.first_submitted for stamp, _ in later)
-        books.total, books.execution = max(books.total, len(left)), execution
-        job = self._ledger.open_job(
-            orders.model_dump_json(exclude_defaults=True),
-            [dict(new[start : start + size]) for start in starts],
+        books, started = self._ledger.contents, self._ledger.file(task, ".started").exists()
+        for stamp in owed[:batch] if started else owed:  # not those packed behind the one to blame
+            books.losses[stamp] = books.losses.get(stamp, 0) + 1
+            if books.losses[stamp] > self._execution.resubmit:
+                books.lost_log = self._inspector.tail(self._ledger.file(task, ".log"))
+                books.lost_in_setup = not started
+
+    def _hopeful(self, left: Pack) -> Pack:
+        """The runs that may be submitted. Raises once it is no use going on without the rest."""
+        books, allowed = self._ledger.contents, self._execution.resubmit
+        lost = {s: left[s] for s, count in books.losses.items() if count > allowed and s in left}
+        if not (lost and (books.lost_in_setup or len(lost) == len(left))):
+            return {stamp: request for stamp, request in left.items() if stamp not in lost}
+        self._ledger.clear(lost)
+        self._ledger.save()
+        cause = (
+            "never started the simulator"
+            if books.lost_in_setup
+            else "was cancelled, pre-empted, or out of time or memory"
         )
-        entries = books.jobs[job]
-        try:
-            for number in self._queue.submit(self._ledger.folder / job, len(starts)):
-                entries[number].accepted = True
-        except HmwaveError:
-            for number, entry in entries.items():
-                if not entry.accepted:  # it may have got in all the same, so it stays on the books
-                    self._ledger.clear(set(entry.stamps) - self._ledger.contents.losses.keys())
-                    self._ledger.withdraw(Task(job, number), entry)
-            raise
-        finally:
-            self._ledger.save()
+        raise HmwaveError(
+            f"The task of run {listing(r.run_id for r in lost.values())} was lost "
+            f"{counted(allowed + 1, 'time')}: it {cause}.{books.lost_log}\n"
+            "No run has failed by this. Mend `execution`, and repeat the command; or go on without "
+            "the pending runs by `hmwave cancel --drop`."
+        )

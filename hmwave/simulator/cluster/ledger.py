@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from hmwave.errors import HmwaveError
-from hmwave.simulator.cluster.queues import Task
+from hmwave.simulator.cluster.queue import MOST_TASKS, Task
 from hmwave.simulator.execution_settings import ExecutionSettings
 from hmwave.simulator.requests import Request
 from hmwave.simulator.results.journal import write_atomically
@@ -22,7 +22,8 @@ class Entry(BaseModel):
 
     model_config = ConfigDict(defer_build=True)
 
-    stamps: list[str]  # its runs, in order; none once it is withdrawn
+    stamps: list[str]  # its runs that are not yet stored, in order; none once it is withdrawn
+    delivered: bool = False  # it has finished some
     accepted: bool = False  # the scheduler is known to have taken it
     absent_since: float | None = None
 
@@ -38,7 +39,13 @@ class Contents(BaseModel):
     last_tried: int = 0  # the last run of the wave that they stand for
     began: float = 0.0  # when the runs that are out were first handed over; for `pace`, like these:
     total: int = 0
-    unsent: int = 0  # held back by the limit on jobs
+    unsent: int = 0  # held back by a limit on jobs
+    obstacles: dict[str, list[str]] = Field(default_factory=dict)  # tasks' ids, by the reason
+    no_room: str = ""  # the scheduler's words, if it refused the last submission for that
+    largest_array: int = MOST_TASKS
+    asked_at: float = 0.0  # when the queue was last listed
+    lost_log: str = ""  # of the last task that used up a run's resubmissions
+    lost_in_setup: bool = False
 
 
 class Ledger:
@@ -83,7 +90,14 @@ class Ledger:
     def withdraw(self, task: Task, entry: Entry) -> None:
         """If the task starts after all, it will find nothing to do."""
         self.file(task, ".json").unlink(missing_ok=True)
-        entry.stamps = []
+        entry.stamps, entry.delivered = [], False
+
+    def settle(self, stamps: set[str]) -> None:
+        """No task owes these runs any more. If one is asked for again, it is submitted anew."""
+        self.clear(stamps)
+        for _, entry in self.entries():
+            rest = [stamp for stamp in entry.stamps if stamp not in stamps]
+            entry.stamps, entry.delivered = rest, entry.delivered or len(rest) < len(entry.stamps)
 
     def clear(self, stamps: Iterable[str]) -> None:
         for stamp in stamps:

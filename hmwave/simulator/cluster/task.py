@@ -2,19 +2,22 @@
 
 import json
 import sys
+from contextlib import closing
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
-from hmwave.errors import HmwaveError, listing
-from hmwave.simulator.cluster.queues import Task
-from hmwave.simulator.inputs.fingerprint import fingerprint
+from hmwave.errors import HmwaveError
+from hmwave.simulator.cluster.eviction import ConfirmingWriter, Evicted
+from hmwave.simulator.cluster.queue import Task
+from hmwave.simulator.inputs.edit_watch import EditWatch
+from hmwave.simulator.inputs.fingerprint import SimulatorFiles
 from hmwave.simulator.inputs.run_inputs import Inputs
-from hmwave.simulator.local.pool import run_here
+from hmwave.simulator.local.pool import Pool
 from hmwave.simulator.readers import Reading
 from hmwave.simulator.requests import Request
 from hmwave.simulator.results.inspector import Inspector
-from hmwave.simulator.results.journal import Journal, Writer
+from hmwave.simulator.results.journal import Journal
 from hmwave.simulator.simulator_settings import SimulatorSettings
 
 
@@ -29,6 +32,7 @@ class Orders(BaseModel):
     root: Path
     study_id: str
     files: dict[str, str]  # the simulator's fingerprint when this job was submitted
+    simulator: str  # its digest
 
 
 def perform(folder: Path, number: int) -> None:
@@ -37,23 +41,20 @@ def perform(folder: Path, number: int) -> None:
         orders = Orders.model_validate_json((folder / "orders.json").read_bytes())
     except FileNotFoundError:  # withdrawn while it was queued; another task has these runs
         return
-    now = fingerprint(orders.settings, orders.config_dir, orders.root)
-    if changed := sorted({name for name, _ in now.items() ^ orders.files.items()}):
-        raise HmwaveError(f"{listing(changed)} changed after this job was submitted")
+    settings, home, root = orders.settings, orders.config_dir, orders.root
+    watch = EditWatch(SimulatorFiles(settings, home, root, installed=False), orders.files)
+    journal = Journal(root, orders.study_id, orders.simulator)
+    writer = ConfirmingWriter(journal, Task(folder.name, number).name)
+    inputs, inspector = Inputs(settings, home), Inspector(settings, orders.readings, root)
     started = folder / f"{number}.started"
     started.touch()
     try:
-        run_here(
-            Inputs(orders.settings, orders.config_dir),
-            Inspector(orders.settings, orders.readings, orders.root),
-            requests,
-            Writer(Journal(orders.root, orders.study_id), Task(folder.name, number).name),
-            jobs=1,
-            progress=lambda _: None,
-            patient=True,
-        )
-    except HmwaveError:
-        started.unlink()  # no one run is to blame
+        with closing(Pool(inputs, inspector, writer, watch, jobs=1)) as pool:
+            pool.assign(requests, patient=True)
+            pool.wait(writer.release_if_due)
+    except HmwaveError as error:
+        if not isinstance(error, Evicted):
+            started.unlink()  # no one run is to blame
         raise
 
 

@@ -34,6 +34,15 @@ class Placeholder:
             or _TEXT_FORMAT.fullmatch(self.format) is not None
         )
 
+    @property
+    def width(self) -> int:
+        """The columns that the format sets aside, or 0."""
+        found = re.search(r"(?<![.\d])(\d+)(?:\.\d+)?[a-zA-Z]$", self.format)
+        return int(found[1]) if found else 0
+
+    def __str__(self) -> str:
+        return f"{{{{{self.name}:{self.format}}}}}"
+
     def write(self, value: Value) -> str:
         """The value as the simulator will see it. Raises ValueError if the format does not fit."""
         plain = str(value).lower() if isinstance(value, bool) else str(value)
@@ -47,7 +56,7 @@ class Placeholder:
             number = float(value) if isinstance(value, str) else value
             return format(round(number) if self.format.endswith("d") else number, self.format)
         except (KeyError, ValueError, OverflowError):
-            raise ValueError(f"{{{{{self.name}:{self.format}}}}} cannot write {plain}") from None
+            raise ValueError(f"{self} cannot write {plain}") from None
 
 
 class Template:

@@ -9,7 +9,7 @@ from hmwave.simulator.inputs.placeholders import Template
 from hmwave.simulator.simulator_settings import SimulatorSettings
 
 # Other arguments are left alone: a stray out.csv beside the config must not be shared by all runs.
-_SCRIPTS = frozenset(
+SCRIPTS = frozenset(
     {".awk", ".bash", ".csh", ".jar", ".jl", ".js", ".lua", ".m", ".ncl", ".pl", ".py", ".r"}
     | {".rb", ".sh", ".tcl", ".wls"}
 )
@@ -54,7 +54,7 @@ class Programs:
             return None
         if is_program:
             return None if "/" not in word and self.on_path(word) else self.source(word)
-        return self.source(word) if PurePosixPath(word).suffix.lower() in _SCRIPTS else None
+        return self.source(word) if PurePosixPath(word).suffix.lower() in SCRIPTS else None
 
     def locate(self, word: str, is_program: bool) -> str | None:
         """What stands for this word when the working directory is the run's folder, if not it."""

@@ -2,7 +2,6 @@
 
 import math
 import os
-import shutil
 import stat
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from pathlib import Path
 from hmwave.arrays import Value
 from hmwave.errors import InputError
 from hmwave.expressions import Expression
+from hmwave.simulator.inputs.copies import Copies
 from hmwave.simulator.inputs.placeholders import Placeholder, Template
 from hmwave.simulator.inputs.programs import Programs
 from hmwave.simulator.requests import Request
@@ -53,6 +53,28 @@ class Inputs:
                     self._formats.add(replace(each, line=0))
                 if each.is_numeric:
                     self._rounding.setdefault(each.name, []).append(each)
+        # In a command or a variable a width only pads, but in a file it may be a fixed column.
+        self._fields = {
+            replace(each, line=0): f"{settings.templates[name]}:{each.line}"
+            for name, template in self._templates.items()
+            for each in reversed(template.placeholders)
+            if each.width
+        }
+
+    @property
+    def has_formats(self) -> bool:
+        return bool(self._formats)
+
+    def overflows(self, run: Run) -> dict[Placeholder, str]:
+        """The template fields that are too narrow for this run, each with a message."""
+        values = self.values(run)
+        texts = {each: each.write(values[each.name]) for each in self._fields}
+        return {
+            each: f"{self._fields[each]}: {each} has {each.width} columns, but {text} takes "
+            f"{len(text)}, which would shift the rest of the line"
+            for each, text in texts.items()
+            if len(text) > each.width
+        }
 
     def _read(self, source: str) -> Template:
         try:
@@ -95,11 +117,11 @@ class Inputs:
     def environment(self, values: Values) -> dict[str, str]:
         return {name: template.fill(values) for name, template in self.variables.items()}
 
-    def furnish(self, folder: Path, values: Values) -> None:
+    def furnish(self, folder: Path, values: Values) -> Copies:
         """Put the templates, links and copies in a run's folder."""
-        settings = self.settings
+        settings, copies = self.settings, Copies(folder)
         for name, source in settings.copies.items():
-            _copy(self._existing(source), _place(folder, name))
+            copies.add(self._existing(source), _place(folder, name))
         for name, template in self._templates.items():
             target = _place(folder, name)
             target.write_bytes(template.fill(values).encode("utf-8", "surrogateescape"))
@@ -107,6 +129,7 @@ class Inputs:
                 target.chmod(target.stat().st_mode | stat.S_IXUSR)
         for name, source in settings.links.items():  # last, so that nothing is written through one
             _place(folder, name).symlink_to(self._existing(source))
+        return copies
 
     def _existing(self, source: str) -> Path:
         path = self.programs.source(source)
@@ -130,14 +153,3 @@ def _place(folder: Path, name: str) -> Path:
     if "/" in name:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
     return folder / name
-
-
-def _copy(source: Path, target: Path) -> None:
-    """A copy that can be edited and removed, even if its source is read-only."""
-    if source.is_dir():
-        target.mkdir(exist_ok=True)
-        for child in source.iterdir():
-            _copy(child, target / child.name)
-    else:
-        shutil.copyfile(source, target)
-        target.chmod(source.stat().st_mode | stat.S_IWUSR)

@@ -4,23 +4,33 @@ import errno
 import json
 import os
 import shlex
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hmwave.errors import InputError
+from hmwave.simulator.inputs.copies import Leftovers
 from hmwave.simulator.inputs.run_inputs import Inputs, Run, Values
 from hmwave.simulator.local.processes import Children, ending
 from hmwave.simulator.local.runner import Runner
 from hmwave.simulator.results.array_json import encode
 from hmwave.simulator.results.inspector import Inspector
 from hmwave.simulator.results.journal import Outcome
+from hmwave.simulator.results.kept_runs import Remains
 from hmwave.tables import Table, read_table, write_table
 
 # The machine's trouble, not the run's.
 _EXHAUSTED = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
+
+
+class _Call(NamedTuple):
+    """How a run's or a batch's commands went."""
+
+    trouble: str  # empty if they ended well
+    seconds: float
+    status: int
+    leftovers: Leftovers
 
 
 class CommandRunner(Runner):
@@ -28,12 +38,17 @@ class CommandRunner(Runner):
         for run in runs:
             folder = self.new_folder(run.request.run_id)
             (folder / "parameters.json").write_bytes(json.dumps(run.parameters).encode())
-            trouble, seconds = self.execute(folder, self.inputs.values(run))
-            if trouble:
-                result = self.inspector.failure(run, trouble, seconds)
+            call = self.execute(folder, self.inputs.values(run))
+            if call.trouble:
+                yield [self.failed(run, call, call.trouble, call.seconds)]
             else:
-                result = self.inspector.result(run, folder, None, seconds)
-            yield [Outcome(run.request, result, "" if trouble else folder.name)]
+                result = self.inspector.result(run, folder, None, call.seconds, call.leftovers)
+                yield [Outcome(run.request, result, Remains(folder.name, "null", call.leftovers))]
+
+    def failed(self, run: Run, call: _Call, message: str, seconds: float) -> Outcome:
+        return Outcome(
+            run.request, self.inspector.failure(run, message, seconds), None, call.status
+        )
 
     def describe(self, run: Run) -> str:
         return "\n".join(map(shlex.join, self.inputs.commands(self.values_shown(run))))
@@ -41,25 +56,28 @@ class CommandRunner(Runner):
     def values_shown(self, run: Run) -> Values:
         return self.inputs.values(run)
 
-    def execute(self, folder: Path, values: Values) -> tuple[str, float]:
-        """Run the commands. Gives a message if they failed, and the time taken."""
-        self.inputs.furnish(folder, values)
+    def execute(self, folder: Path, values: Values) -> _Call:
+        copies = self.inputs.furnish(folder, values)
         environment = {**self.inputs.inherited, "PWD": str(folder)}
         environment.update(self.inputs.environment(values))
         commands = self.inputs.commands(values)
-        cause, start = "", time.monotonic()
+        cause, status, start = "", 0, self.children.clock()
         with open(folder / "stdout", "ab", 0) as out, open(folder / "stderr", "ab", 0) as err:
             for number, command in enumerate(commands, start=1):
-                cause = self._step(command, folder, start, env=environment, stdout=out, stderr=err)
+                options = {"env": environment, "stdout": out, "stderr": err}
+                cause, status = self._step(command, folder, start, **options)
                 if cause:
                     step = f" in command {number} ({os.path.basename(command[0])})"
                     cause += step if len(commands) > 1 else ""
                     break
-        seconds = time.monotonic() - start
-        cause = cause or self.inspector.objection(folder, seconds)
-        return cause and self.inspector.explained(cause, folder), seconds
+        seconds = self.children.clock() - start
+        leftovers = {} if cause else copies.leftovers()
+        cause = cause or self.inspector.objection(folder, seconds, leftovers)
+        return _Call(cause and self.inspector.explained(cause, folder), seconds, status, leftovers)
 
-    def _step(self, command: list[str], folder: Path, start: float, **options: Any) -> str:
+    def _step(
+        self, command: list[str], folder: Path, start: float, **options: Any
+    ) -> tuple[str, int]:
         source = folder / self.settings.stdin if self.settings.stdin else os.devnull
         with ExitStack() as stack:
             try:
@@ -69,13 +87,15 @@ class CommandRunner(Runner):
                 if error.errno in _EXHAUSTED:
                     raise
                 hint = "; a script needs a #! line" if error.errno == errno.ENOEXEC else ""
-                return f"cannot start {command[0]}: {error.strerror}: {error.filename}{hint}"
+                return f"cannot start {command[0]}: {error.strerror}: {error.filename}{hint}", 0
         timeout = self.settings.timeout
-        child.allow(timeout and timeout - (time.monotonic() - start))
+        child.allow(timeout and timeout - (self.children.clock() - start))
         status = self.children.wait(child)
         self.children.check()  # a program that was told to stop may well exit with 0
-        timed_out = child.ended_at is not None
-        return ending(status, timed_out, time.monotonic() - start) if status or timed_out else ""
+        seconds = self.children.clock() - start
+        if child.ended_at is not None:
+            return ending(status, True, seconds), 0
+        return ending(status, False, seconds) if status else "", status
 
 
 class BatchRunner(CommandRunner):
@@ -101,7 +121,8 @@ class BatchRunner(CommandRunner):
             write_table(folder / "design.csv", design, for_people=False)
         except InputError as error:  # it is the disk that failed
             raise error.__cause__ or error from None
-        trouble, seconds = self.execute(folder, self._values(folder))
+        call = self.execute(folder, self._values(folder))
+        trouble, seconds = call.trouble, call.seconds
         if not trouble:
             try:
                 rows = _Rows(read_table(folder / "results.csv"))
@@ -110,16 +131,17 @@ class BatchRunner(CommandRunner):
                 trouble = self.inspector.explained(cause, folder)
         each = seconds / len(runs)
         if trouble:
-            yield [Outcome(run.request, self.inspector.failure(run, trouble, each)) for run in runs]
+            yield [self.failed(run, call, trouble, each) for run in runs]
             return
         absent = self.inspector.explained(f"{folder.name}/results.csv has no row for it", folder)
         outcomes = []
         for run in runs:
             if (row := rows.of(run.request.run_id)) is None:
-                outcomes.append(Outcome(run.request, self.inspector.failure(run, absent, each)))
+                outcomes.append(self.failed(run, call, absent, each))
             else:
-                result = self.inspector.result(run, folder, row, each)
-                outcomes.append(Outcome(run.request, result, folder.name, encode(row)))
+                result = self.inspector.result(run, folder, row, each, call.leftovers)
+                remains = Remains(folder.name, encode(row), call.leftovers)
+                outcomes.append(Outcome(run.request, result, remains))
         yield outcomes
 
 

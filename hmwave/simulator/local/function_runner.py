@@ -2,6 +2,8 @@
 
 import json
 import os
+import select
+import signal
 import subprocess
 import tempfile
 import time
@@ -14,21 +16,25 @@ from typing import Any
 
 from hmwave.errors import HmwaveError
 from hmwave.simulator import function_worker
+from hmwave.simulator.inputs.copies import Copies
 from hmwave.simulator.inputs.run_inputs import Run
 from hmwave.simulator.local.processes import Child, ending
 from hmwave.simulator.local.runner import Runner
 from hmwave.simulator.results.array_json import decode
 from hmwave.simulator.results.journal import Outcome
+from hmwave.simulator.results.kept_runs import Remains
 
 _SECONDS_A_MESSAGE = 0.05  # quick calls are sent several at a time, to last about this long
 _MOST_A_MESSAGE = 500
 _SECONDS_TO_LOAD = 300.0  # or the timeout, if that is longer
 _SECONDS_TO_EXIT = 2.0
+_MILLISECONDS_A_LOOK = 200
 _THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")
 
 
 class FunctionRunner(Runner):
     _child: Child | None = None
+    _copies: Copies | None = None  # of the run under way: runs with files are sent one at a time
 
     def describe(self, run: Run) -> str:
         arguments = ", ".join(f"{name}={value!r}" for name, value in run.parameters.items())
@@ -105,7 +111,7 @@ class FunctionRunner(Runner):
         path = f"{self.inspector.root}/{request.run_id}"
         values = self.inputs.values(run) if ready or self.settings.environment else {}
         if ready:
-            self.inputs.furnish(folder := self.new_folder(request.run_id), values)
+            self._copies = self.inputs.furnish(folder := self.new_folder(request.run_id), values)
             path = str(folder)
         extra = {key: getattr(request, key) for key in ("seed", "run_id") if key in self._arguments}
         hidden = [name for name in self._hidden if name in run.parameters]
@@ -122,30 +128,40 @@ class FunctionRunner(Runner):
     def _receive(self, child: Child) -> list[str]:
         """All the whole lines that have come, after waiting for one. None if the worker died."""
         assert child.process.stdout
-        while data := os.read(child.process.stdout.fileno(), 1 << 16):
+        pipe, events = child.process.stdout.fileno(), select.poll()
+        events.register(pipe, select.POLLIN)
+        while True:
+            # A process that the function forked may hold the pipe open after the worker's death.
+            while not events.poll(_MILLISECONDS_A_LOOK):
+                if child.process.poll() is not None and not events.poll(0):
+                    return []
+            if not (data := os.read(pipe, 1 << 16)):
+                return []
             self._unread += data
             if b"\n" in data:
                 whole, _, self._unread = self._unread.rpartition(b"\n")
                 return whole.decode().split("\n")
-        return []
 
     def _outcome(self, run: Run, line: str) -> Outcome:
         name, error, time_taken, returned = line.split("\t")
         seconds = float(time_taken)
         folder = self.inspector.folder(name)
         cause = "" if error == '""' else f"{json.loads(error)} (after {seconds:.1f} s)"
-        if cause := cause or self.inspector.objection(folder, seconds):
+        leftovers = self._copies.leftovers() if self._copies else {}
+        if cause := cause or self.inspector.objection(folder, seconds, leftovers):
             message = self.inspector.explained(cause, folder)
             return Outcome(run.request, self.inspector.failure(run, message, seconds))
-        result = self.inspector.result(run, folder, decode(returned), seconds)
-        return Outcome(run.request, result, name, returned)
+        result = self.inspector.result(run, folder, decode(returned), seconds, leftovers)
+        return Outcome(run.request, result, Remains(name, returned, leftovers))
 
     def _crash(self, run: Run, child: Child, start: float) -> Outcome:
+        timed_out = child.ended_at is not None
         cause = self._ending(child, start)
         stem = f"{self.inspector.root}/{run.request.run_id}"
         folders = [stem, *takewhile(os.path.exists, function_worker.folder_names(stem))]
         message = self.inspector.explained(cause, Path(folders[-1]))
-        return Outcome(run.request, self.inspector.failure(run, message, time.monotonic() - start))
+        result = self.inspector.failure(run, message, time.monotonic() - start)
+        return Outcome(run.request, result, None, 0 if timed_out else child.process.returncode)
 
     def _ending(self, child: Child, start: float) -> str:
         timed_out = child.ended_at is not None
@@ -159,4 +175,6 @@ class FunctionRunner(Runner):
         for stream in filter(None, (child.process.stdin, child.process.stdout)):
             with suppress(BrokenPipeError):
                 stream.close()
-        return self.children.wait(child)
+        status = self.children.wait(child)
+        child.send(signal.SIGKILL)  # such as a process pool that the function left open
+        return status

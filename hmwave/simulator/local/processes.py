@@ -1,18 +1,20 @@
 """Child processes with deadlines, and stopping them when hmwave is asked to stop."""
 
 import math
-import os
+import secrets
 import signal
 import subprocess
+import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
+from hmwave.simulator.local import process_tree
+
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_SECONDS_TO_OBEY = 2.0  # between SIGTERM and SIGKILL
+_LONGEST_TICK = 0.5  # a longer gap between patrols means that we were suspended
 
 
 class Stopped(Exception):
@@ -22,43 +24,27 @@ class Stopped(Exception):
 class Child:
     """A process that leads its own session, so that its descendants can be found."""
 
-    def __init__(self, command: Sequence[str], **options: Any) -> None:
-        self.process = subprocess.Popen(command, start_new_session=True, **options)
+    def __init__(self, process: subprocess.Popen[bytes], clock: Callable[[], float]) -> None:
+        self.process = process
         self.deadline = math.inf
         self.ended_at: float | None = None  # when it was told to end
+        self._clock = clock
         self._family: set[int] = set()
 
     def allow(self, seconds: float | None) -> None:
-        self.deadline = math.inf if seconds is None else time.monotonic() + seconds
+        self.deadline = math.inf if seconds is None else self._clock() + seconds
 
     def end(self) -> None:
         """Asks the first time, and insists when called again after a while."""
         if self.ended_at is None:
             self.ended_at = time.monotonic()
             self.send(signal.SIGTERM)
-        elif time.monotonic() - self.ended_at > _SECONDS_TO_OBEY:
+        elif time.monotonic() - self.ended_at > process_tree.SECONDS_TO_OBEY:
             self.send(signal.SIGKILL)
 
     def send(self, number: int) -> None:
-        self._family = _family(self.process.pid, self._family)
-        for pid in (-self.process.pid, *self._family):
-            with suppress(ProcessLookupError, PermissionError):
-                os.kill(pid, number)
-
-
-def _family(leader: int, known: set[int]) -> set[int]:
-    """Descendants, even in another process group or session. Empty where there is no /proc."""
-    parents, family = {}, set()
-    for file in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError, ValueError):
-            _, parent, _, session = (file / "stat").read_bytes().rpartition(b")")[2].split()[:4]
-            pid = int(file.name)
-            parents[pid] = int(parent)
-            if int(session) == leader or pid in known:
-                family.add(pid)
-    while more := {pid for pid, parent in parents.items() if parent in family} - family:
-        family |= more
-    return family
+        self._family = process_tree.descendants([self.process.pid], self._family)
+        process_tree.send(number, [self.process.pid], self._family)
 
 
 class Children:
@@ -67,20 +53,58 @@ class Children:
     def __init__(self) -> None:
         self.stopping = False  # a plain flag, since a signal handler sets it
         self._running: set[Child] = set()
-        self._patrolled = -math.inf
+        self._ticks = (0.0, time.monotonic())  # the clock, and when it showed that
+        self._mark = secrets.token_hex(8)
+        self._watchdog: subprocess.Popen[bytes] | None = None
 
-    def start(self, command: Sequence[str], **options: Any) -> Child:
+    def clock(self) -> float:
+        """Seconds, without those that hmwave spent suspended."""
+        shown, then = self._ticks
+        return shown + min(time.monotonic() - then, _LONGEST_TICK)
+
+    def post_watchdog(self) -> None:
+        """From now on no child outlives this process, even if it is killed."""
+        self._watchdog = subprocess.Popen(
+            [sys.executable, "-I", "-S", process_tree.__file__, self._mark],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def dismiss_watchdog(self) -> None:
+        """After a stop it first ends the descendants that had detached themselves."""
+        if watchdog := self._watchdog:
+            self._watchdog = None
+            if not self.stopping:
+                watchdog.kill()
+            watchdog.communicate()
+
+    def _tell(self, line: str) -> None:
+        if self._watchdog and self._watchdog.stdin:
+            with suppress(BrokenPipeError):
+                self._watchdog.stdin.write(f"{line}\n".encode())
+
+    def start(self, command: Sequence[str], env: Mapping[str, str], **options: Any) -> Child:
         self.check()
-        child = Child(command, **options)
-        self._running.add(child)
+        marked = {**env, process_tree.MARK: self._mark}
+        process = subprocess.Popen(command, start_new_session=True, env=marked, **options)
+        self._tell(f"+{process.pid}")
+        self._running.add(child := Child(process, self.clock))
         return child
 
     def wait(self, child: Child) -> int:
+        """A child that ends badly takes its descendants with it."""
         status = child.process.wait()
         self._running.discard(child)
-        if child.ended_at is not None:
+        if child.ended_at is not None or status < 0:
             child.send(signal.SIGKILL)
-        elif not self.stopping and (-status in _STOP_SIGNALS or status - 128 in _STOP_SIGNALS):
+        elif status:
+            process_tree.send(signal.SIGKILL, [child.process.pid], ())
+        self._tell(f"-{child.process.pid}")
+        signalled = -status in _STOP_SIGNALS or status - 128 in _STOP_SIGNALS
+        if signalled and child.ended_at is None and not self.stopping:
             time.sleep(0.5)  # a scheduler or a shutdown signals everyone, maybe the child first
         return status
 
@@ -89,8 +113,8 @@ class Children:
             raise Stopped
 
     def patrol(self) -> None:
-        # Judged by the last patrol's clock: after Ctrl-Z, a finished child is first let go.
-        then, self._patrolled = self._patrolled, time.monotonic()
+        # Judged by the last patrol's clock: after a pause, a finished child is first let go.
+        then, self._ticks = self._ticks[0], (self.clock(), time.monotonic())
         for child in self._running.copy():
             if self.stopping or child.ended_at is not None or then > child.deadline:
                 child.end()

@@ -15,7 +15,8 @@ def _unpacked(mapping: dict[str, Any]) -> Any:
     if ARRAY_KEY not in mapping:
         return mapping
     kind, shape, data = mapping[ARRAY_KEY]
-    return np.frombuffer(base64.b64decode(data), kind).reshape(shape).astype(float)
+    array = np.frombuffer(base64.b64decode(data), kind).reshape(shape)
+    return array.astype(np.float32 if array.itemsize == 4 else float)  # readers heed the precision
 
 
 decode = json.JSONDecoder(object_hook=_unpacked).decode

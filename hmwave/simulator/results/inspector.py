@@ -5,15 +5,17 @@ import mmap
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from hmwave.errors import HmwaveError
+from hmwave.simulator.inputs.copies import Leftovers
 from hmwave.simulator.inputs.run_inputs import Run
 from hmwave.simulator.readers import Reading, read_outputs
 from hmwave.simulator.requests import Result
+from hmwave.simulator.results.foreign_files import ForeignFiles
 from hmwave.simulator.simulator_settings import Pattern, SimulatorSettings
 
 _TAIL_LINES, _TAIL_BYTES, _LINE_WIDTH = 8, 4096, 200
@@ -35,9 +37,16 @@ class Inspector:
         """A run that left nothing has no name, and reads as an empty folder."""
         return self.root / (name or "nothing")
 
-    def result(self, run: Run, folder: Path, returned: Any, seconds: float) -> Result:
+    def result(
+        self, run: Run, folder: Path, returned: Any, seconds: float, leftovers: Leftovers
+    ) -> Result:
         """A run that ended well. It still fails if it has no output at all."""
-        values, reasons = read_outputs(self._readings, folder, run.parameters, returned)
+        readings, refused = self._readings, {}
+        if leftovers or self._settings.links:
+            refused = ForeignFiles(self._settings, folder, leftovers).refusals(readings)
+            readings = {name: each for name, each in readings.items() if name not in refused}
+        values, reasons = read_outputs(readings, folder, run.parameters, returned)
+        reasons |= refused
         if not reasons:
             return Result(run.request.run_id, values, run.written, False, "", seconds)
         if not values:
@@ -77,23 +86,24 @@ class Inspector:
             with tempfile.TemporaryFile(dir=self.root) as probe:
                 probe.write(bytes(_PROBE_BYTES))
 
-    def objection(self, folder: Path, seconds: float) -> str:
+    def objection(self, folder: Path, seconds: float, leftovers: Leftovers) -> str:
         """Why the required and forbidden patterns fail this run, if they do."""
+        own = ForeignFiles(self._settings, folder, leftovers).own
         for rule in self._settings.forbid:
-            for line in _matching_lines(rule, folder):
+            for line in _matching_lines(rule, own):
                 return f"found the forbidden /{rule.pattern}/ after {seconds:.1f} s, in '{line}'"
         for rule in self._settings.require:
-            if not list(_matching_lines(rule, folder)):
+            if not list(_matching_lines(rule, own)):
                 where = rule.file or "the log"
                 return f"{where} lacks the required /{rule.pattern}/ after {seconds:.1f} s"
         return ""
 
 
-def _matching_lines(rule: Pattern, folder: Path) -> Iterator[str]:
+def _matching_lines(rule: Pattern, files: Callable[[str], list[Path]]) -> Iterator[str]:
     """The first in each file. Files are mapped, since a log can be larger than memory."""
     regex = re.compile(rule.pattern.encode(), re.MULTILINE)
     for name in [rule.file] if rule.file else ["stdout", "stderr"]:
-        for file in folder.glob(name) if "*" in name else [folder / name]:
+        for file in files(name):
             with (
                 suppress(OSError, ValueError),  # missing or empty
                 file.open("rb") as stream,

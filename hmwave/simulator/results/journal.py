@@ -13,10 +13,11 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-from hmwave.simulator.requests import Request, Result
+from hmwave.simulator.requests import Ending, Request, Result
 from hmwave.simulator.results.array_json import decode, encode
+from hmwave.simulator.results.kept_runs import KeptRuns, Remains
 
 LOCAL = "local"  # the writer that works under the run file's lock
 _SEAL_SECONDS = 1.0
@@ -26,42 +27,52 @@ _SEAL_SECONDS = 1.0
 class Outcome:
     request: Request
     result: Result
-    folder: str = ""  # the name of the folder that was kept
-    returned: str = "null"  # a function's value or a batch's row, as JSON
+    remains: Remains | None = None  # of a run that ended well
+    status: int = 0  # of a process that failed, unless hmwave itself ended it
 
 
 class Journal:
-    def __init__(self, root: Path, study_id: str) -> None:
+    def __init__(self, root: Path, study_id: str, simulator: str = "") -> None:
+        """Given a simulator's digest, it passes over what another one made."""
         self.results = root / "results"
-        self.kept = root / "kept"
+        self.kept = KeptRuns(root)
+        self.simulator = simulator
         self._study = f"{zlib.crc32(study_id.encode()):08x}"
-        self._sealed: dict[Path, dict[str, bool]] = {}
-        self._places: dict[bytes, tuple[Path, int]] = {}
-        self._indexed: dict[Path, int] = {}
+        self._sealed: dict[Path, dict[str, Ending]] = {}
 
     def stamp(self, request: Request) -> str:
         """Names the study, run and attempt. The checksum guards against a run_id used again."""
         inputs = encode([request.seed, sorted(request.parameters.items())]).encode()
         return f"{self._study}-{request.run_id}-{request.attempt}-{zlib.crc32(inputs):08x}"
 
-    def failures(self) -> dict[str, bool]:
-        """For the stamp of each finished run, whether it failed."""
-        found: dict[str, bool] = {}
+    def endings(self) -> dict[str, Ending]:
+        """By the stamp of each finished run. If a run was made twice, the better one counts."""
+        found: dict[str, Ending] = {}
         for file in self._files():
-            flags = self._sealed.get(file) or {stamp: row[0] for stamp, row in _rows(file)}
+            some = self._sealed.get(file) or {s: r.ending for s, r in self._results(file)}
             if file.suffix == ".jsonl":
-                self._sealed[file] = flags
-            found.update({stamp: flag and found.get(stamp, True) for stamp, flag in flags.items()})
+                self._sealed[file] = some
+            found.update({s: min(ending, found.get(s, ending)) for s, ending in some.items()})
         return found
 
     def collect(self, requests: Sequence[Request]) -> list[Result]:
-        wanted = {self.stamp(request): request.run_id for request in requests}
+        wanted = dict.fromkeys(map(self.stamp, requests))
         found: dict[str, Result] = {}
         for file in self._files():
-            for stamp, (failed, message, seconds, written, outputs) in _rows(file):
-                if stamp in wanted and (stamp not in found or found[stamp].failed):
-                    found[stamp] = Result(wanted[stamp], outputs, written, failed, message, seconds)
+            for stamp, result in self._results(file):
+                if stamp in wanted and (stamp not in found or result.ending < found[stamp].ending):
+                    found[stamp] = result
         return [found[stamp] for stamp in wanted if stamp in found]
+
+    def _results(self, file: Path) -> Iterator[tuple[str, Result]]:
+        for line in _lines(file):
+            with suppress(ValueError):  # damaged by a power cut: the run is made again
+                stamp, row = line.decode().split(" ", 1)
+                failed, message, seconds, written, outputs, *rest = decode(row)
+                run_id = int(stamp.split("-")[1])
+                result = Result(run_id, outputs, written, failed, message, seconds, *rest)
+                if not self.simulator or result.simulator in ("", self.simulator):
+                    yield stamp, result
 
     def forget(self, requests: Sequence[Request]) -> None:
         stamps = {self.stamp(request).encode() for request in requests}
@@ -82,33 +93,6 @@ class Journal:
                 with suppress(FileNotFoundError):
                     file.rename(file.with_suffix(".jsonl"))
 
-    def remains(self, request: Request) -> tuple[str, Any] | None:
-        """A run's kept folder and returned value. These outlive `forget`.
-
-        The checksum is left out: the stored parameters may be rounded, or have been added to.
-        """
-        stamp = self.stamp(request).encode().rpartition(b"-")[0]
-        if stamp not in self._places:
-            self._index_places()
-        if stamp not in self._places:
-            return None
-        file, offset = self._places[stamp]
-        with suppress(FileNotFoundError, ValueError), file.open("rb") as stream:
-            stream.seek(offset)
-            folder, returned = decode(stream.readline().partition(b" ")[2].decode())
-            return folder, returned
-        return None
-
-    def _index_places(self) -> None:
-        for file in sorted(self.kept.glob("*.jsonl")):
-            with file.open("rb") as stream:
-                offset = stream.seek(self._indexed.get(file, 0))
-                for line in stream:
-                    if line.endswith(b"\n"):
-                        self._places[line[: line.find(b" ")].rpartition(b"-")[0]] = file, offset
-                        offset += len(line)
-            self._indexed[file] = offset
-
     def _files(self) -> list[Path]:
         return sorted([*self.results.glob("*.jsonl"), *self.results.glob(f"{LOCAL}-*.part")])
 
@@ -127,18 +111,20 @@ class Writer:
             stamp, result = self._journal.stamp(outcome.request), outcome.result
             seconds = round(result.seconds, 6)
             row = [result.failed, result.message, seconds, result.written, result.outputs]
+            row += [result.abandoned, self._journal.simulator]
             results.append(f"{stamp} {encode(row)}\n")
-            if outcome.folder or outcome.returned != "null":
-                places.append(f'{stamp} ["{outcome.folder}",{outcome.returned}]\n')
+            if (remains := outcome.remains) and (remains.folder or remains.returned != "null"):
+                places.append(remains.line(stamp, outcome.request.seed, self._journal.simulator))
         if places:
-            self._kept = self._kept or _create(self._journal.kept, f"{time.time_ns()}", ".jsonl")
+            folder = self._journal.kept.folder
+            self._kept = self._kept or _create(folder, f"{time.time_ns()}", ".jsonl")
             _append(self._kept, places)
         self._part = self._part or _create(self._journal.results, self._name, ".part")
         _append(self._part, results)
         if time.monotonic() - self._sealed_at > _SEAL_SECONDS:
-            self._seal()
+            self.seal()
 
-    def _seal(self) -> None:
+    def seal(self) -> None:
         part, self._part = self._part, None
         if part:
             with part:
@@ -150,7 +136,7 @@ class Writer:
     def close(self) -> None:
         if self._kept:
             self._kept.close()
-        self._seal()
+        self.seal()
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -175,10 +161,3 @@ def _append(stream: BinaryIO, lines: list[str]) -> None:
 def _lines(file: Path) -> Iterator[bytes]:
     with suppress(FileNotFoundError), file.open("rb") as stream:
         yield from (line for line in stream if line.endswith(b"]\n") and b"\0" not in line)
-
-
-def _rows(file: Path) -> Iterator[tuple[str, Any]]:
-    for line in _lines(file):
-        with suppress(ValueError):  # damaged by a power cut: the run is made again
-            stamp, row = line.decode().split(" ", 1)
-            yield stamp, decode(row)

@@ -1,3 +1,0 @@
-from hmwave.simulator.execution_settings import ExecutionSettings
-
-__all__ = ["ExecutionSettings"]
