@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from hmwave.cli.common import FILE, changing, run_argument, say
+from hmwave.cli.common import FILE, changing, run_argument, say, say_if_edited
 from hmwave.cli.progress import Progress
 from hmwave.errors import EmptyRegion
 from hmwave.summary import next_step
@@ -18,6 +18,7 @@ def import_runs(run: Path, tables: tuple[Path, ...]) -> None:
     from hmwave.wave.importing import import_table
 
     with changing(run) as study:
+        say_if_edited(run)
         lines = [line for table in tables for line in import_table(study, table)]
         study.save()
     say("\n".join([*lines, next_step(study.status(), str(run))]))
@@ -55,6 +56,7 @@ def retry(run: Path) -> None:
     from hmwave.wave.carrying import reopen_failed
 
     with changing(run) as study:
+        say_if_edited(run)
         count = reopen_failed(study)
         study.save()
     say(f"Reopened {count} failed runs.\n{next_step(study.status(), str(run))}")

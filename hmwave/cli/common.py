@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, TextIO
 
 import click
 
-from hmwave.errors import HmwaveError, InputError
+from hmwave.cli.guards import edit_notice
+from hmwave.errors import HmwaveError
 
 if TYPE_CHECKING:
     from hmwave.study import Study
@@ -41,14 +42,9 @@ def give_up(stream: TextIO) -> None:
         os.dup2(nowhere.fileno(), stream.fileno())
 
 
-def protect(output: Path | None, *inputs: Path) -> None:
-    """A slip in `-o` must not cost the run file."""
-    if output and output.is_file():
-        with output.open("rb") as file:
-            is_hdf5 = file.read(4) == b"\x89HDF"
-        same = any(path.exists() and output.samefile(path) for path in inputs)
-        if same or (is_hdf5 and output.suffix != ".nc") or output.suffix in (".yaml", ".yml"):
-            raise InputError(f"-o {output} would overwrite an input, a config or a run file")
+def say_if_edited(run: Path) -> None:
+    if notice := edit_notice(run):
+        say(notice)
 
 
 @contextmanager
@@ -59,6 +55,7 @@ def reading(run: Path) -> Iterator["Study"]:
     study = Study.open(run, say)
     if study.record.altered:
         say(f"Warning: {study.record.altered}.")
+    say_if_edited(run)
     with single_threaded_blas():
         yield study
 

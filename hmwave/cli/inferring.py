@@ -1,6 +1,7 @@
 """Commands that come after the waves."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,11 +13,11 @@ from hmwave.cli.common import (
     MOST_DRAWS,
     changing,
     output_option,
-    protect,
     reading,
     run_argument,
     say,
 )
+from hmwave.cli.guards import protect
 from hmwave.cli.progress import LINE_SECONDS, Progress
 from hmwave.errors import HmwaveError, InputError, TryLater, listing
 
@@ -53,10 +54,7 @@ def _keep(study: "Study", *results: "Posterior | Forecast | Sensitivity") -> Non
 
     try:
         with changing(study.path) as now:
-            if (
-                now.summaries != study.summaries
-                or now.config.model_dump() != study.config.model_dump()
-            ):
+            if (now.identity, now.entries) != (study.identity, study.entries):
                 raise TryLater("the study has moved on meanwhile")
             stored.save(now, *results)
     except HmwaveError as error:
@@ -83,17 +81,21 @@ def _accept(study: "Study", found: "Posterior", unconverged: bool = False) -> No
 
 
 def _polish(study: "Study", runs: int | None, jobs: int | None, cap: int | None) -> "Posterior":
-    """An open wave is finished instead, so that the command resumes. Returns the old posterior."""
+    """Returns the old posterior. A wave that is open, or was made for this, is the one wave."""
     from hmwave.inference.polishing import plan_polish
     from hmwave.inference.posterior import calibrate as draw
     from hmwave.wave.loop import Orders, advance
 
+    if study.polishing == study.last_wave == study.judged:
+        say(f"Resuming: wave {study.judged} was run to polish the posterior.")
+        return draw(study.as_of(study.judged - 1), 1, _effort(cap))
     before = draw(study, 1, _effort(cap))
-    if study.last_wave == study.judged:
-        if not plan_polish(study, before, runs or study.config.wave_size):
-            say("Nothing to polish: every draw of the posterior has been run.")
-            return before
-        study.save()
+    count = runs or study.config.wave_size
+    if study.last_wave == study.judged and not plan_polish(study, before, count):
+        say("Nothing to polish: every draw of the posterior has been run.")
+        return before
+    study.polishing = study.last_wave
+    study.save()
     with Progress(study.path) as progress:
         advance(study, Orders(jobs=jobs), progress)
     return before
@@ -172,12 +174,16 @@ def calibrate(
             found = posterior.calibrate(study, count, _effort(cap))
         _accept(study, found, unconverged)
         (stored.save if simulates else _keep)(study, found)
-    if discrepancy:
-        write_table(discrepancy, export.discrepancy_table(found, study.config))
-    if output and output.suffix == ".nc":
-        export.write_netcdf(output, found.thinned(count), study.config.space)
-    else:
-        write_table(output, study.config.space.columns(found.thinned(count).values))
+        if discrepancy:
+            write_table(discrepancy, export.discrepancy_table(found, study.config))
+        if output and output.suffix == ".nc":
+            export.write_netcdf(output, found.thinned(count), study.config.space)
+        else:
+            with suppress(BrokenPipeError):  # as with `| head`, which has had what it wanted
+                write_table(output, study.config.space.columns(found.thinned(count).values))
+        if polish:  # only now would the same command be a new request
+            study.polishing = 0
+            study.save()
 
 
 @click.command()

@@ -8,12 +8,13 @@ from hmwave.cli.common import (
     FILE,
     MOST_DRAWS,
     output_option,
-    protect,
     reading,
     run_argument,
     say,
+    say_if_edited,
     wave_option,
 )
+from hmwave.cli.guards import protect
 from hmwave.errors import InputError
 
 MOST_PREDICTIONS = 100_000_000
@@ -105,6 +106,7 @@ def verify(
     from hmwave.wave import verifying
 
     study = verifying.whole(run, say)
+    say_if_edited(run)
     with single_threaded_blas():
         if against:
             other = verifying.whole(against, say)

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import click
 
-from hmwave.cli.common import FILE, protect, reading, run_argument, say, wave_option
+from hmwave.cli.common import FILE, reading, run_argument, say, wave_option
+from hmwave.cli.guards import protect
 from hmwave.errors import InputError, counted
 
 FORMATS = ("png", "svg", "pdf")

@@ -63,6 +63,11 @@ def parse(text: str) -> Config:
         ) from error
 
 
+def alike(config: Config, other: Config) -> bool:
+    """But for where the runs happen, which changes no result."""
+    return config.model_dump(exclude={"execution"}) == other.model_dump(exclude={"execution"})
+
+
 def simulator_digest(config: Config, fingerprint: Mapping[str, str]) -> str:
     return digest_of(config.simulator, fingerprint) if config.simulator else ""
 

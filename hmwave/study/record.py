@@ -98,10 +98,11 @@ class Record:
     ) -> Adoption:
         """What the record would keep of this config, with no run of another said to hold."""
         source = path.parent.resolve() / path.name
+        data = named_files(text, path.parent).keys() - fingerprint.keys()
         return Adoption(
             text, resolved(config), config.model_dump_json(by_alias=True),
             os.path.relpath(source, self.archive.path.resolve().parent),
-            json.dumps(stamps(named_files(text, path.parent), path.parent)),
+            json.dumps(stamps(sorted(data), path.parent)),
             json.dumps(fingerprint), simulator_digest(config, fingerprint), identity, NO_RUNS,
             recording.blocks_for(self.book, config), config,
         )  # fmt: skip

@@ -13,6 +13,7 @@ from hmwave.errors import InputError, listing
 from hmwave.runs import Runs
 from hmwave.simulator.inputs.fingerprint import changed_files
 from hmwave.study import Study, runs_folder
+from hmwave.study.adoption import alike
 from hmwave.wave.simulating import simulation
 
 MOST_DIFF_LINES = 40
@@ -57,7 +58,7 @@ def require_unchanged(study: Study) -> None:
         return
     config, text = load_config(study.config_path)
     lines, now = [], study.fingerprint
-    if config.model_dump(exclude={"execution"}) != study.config.model_dump(exclude={"execution"}):
+    if not alike(config, study.config):
         lines += _diff(str(study.config_path), study.text, text) or ["An observation file changed."]
     else:
         now = fingerprint_of(config, study.config_path, study.path, study.fingerprint)

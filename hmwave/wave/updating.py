@@ -55,7 +55,7 @@ def adopt(study: Study, path: Path, orders: Update, listener: Listener) -> Itera
     lines += carry(study, new, old_runs)
     study.config_path = path
     if leaving:
-        study.goal = (0, 0)
+        study.goal, study.polishing = (0, 0), 0
         if source:  # only now, since a refused update must leave the jobs alone
             source.cancel()
     yield from lines
