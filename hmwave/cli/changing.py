@@ -13,13 +13,14 @@ from hmwave.summary import next_step
 @click.command("import")
 @run_argument
 @click.argument("tables", type=FILE, nargs=-1, required=True)
-def import_runs(run: Path, tables: tuple[Path, ...]) -> None:
+@click.option("--replace", is_flag=True, help="Let the tables correct runs that are stored.")
+def import_runs(run: Path, tables: tuple[Path, ...], replace: bool) -> None:
     """Add runs made elsewhere to the open wave."""
     from hmwave.wave.importing import import_table
 
     with changing(run) as study:
         say_if_edited(run)
-        lines = [line for table in tables for line in import_table(study, table)]
+        lines = [line for table in tables for line in import_table(study, table, replace)]
         study.save()
     say("\n".join([*lines, next_step(study.status(), str(run))]))
 

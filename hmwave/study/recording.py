@@ -10,7 +10,7 @@ import numpy as np
 from hmwave.arrays import Array
 from hmwave.config.schema import Config
 from hmwave.runfile.logbook import NO_LABEL, Logbook
-from hmwave.runs import IMPORTED, PENDING, SET_ASIDE, Runs
+from hmwave.runs import IMPORTED, OK, PENDING, SET_ASIDE, Runs
 from hmwave.simulator.readers import Reading
 from hmwave.store import Tree
 from hmwave.study.adoption import Adoption
@@ -90,7 +90,7 @@ def enter(book: Logbook, before: Runs, after: Runs, adoption: Adoption, number: 
     book.put("status", rows, after.status[rows])
     book.shelve(np.flatnonzero(done & turned & ~counts))
     book.put("shelf", np.flatnonzero(turned & counts), 0)
-    if len(rows := np.flatnonzero(done & (same.status == PENDING))):
+    if len(rows := np.flatnonzero(corrected & (same.status != OK))):
         book.put("outputs", rows, np.nan)
         book.put("read", rows, False)
     if len(rows := and_new(waiting & same.finished)):

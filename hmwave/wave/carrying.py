@@ -8,7 +8,7 @@ import numpy as np
 from hmwave.arrays import Array
 from hmwave.config.schema import Config
 from hmwave.errors import InputError, counted
-from hmwave.runs import FAILED, OK, PENDING, SET_ASIDE, Runs
+from hmwave.runs import DESIGNED, FAILED, OK, PENDING, SET_ASIDE, Runs
 from hmwave.study import Study, view
 from hmwave.study.adoption import HARMLESS_TO_RUNS, Adoption
 from hmwave.wave.setup import file_changes
@@ -132,6 +132,8 @@ def reopen_failed(study: Study) -> int:
     """Those that the priors still allow. Their waves are judged again once they have run."""
     runs = study.runs
     failed = (runs.status == FAILED) & study.config.space.supports(runs.parameters)
-    study.runs = runs.changed(failed, status=PENDING, attempt=runs.attempt[failed] + 1, message="")
+    study.runs = runs.changed(
+        failed, status=PENDING, attempt=runs.attempt[failed] + 1, message="", origin=DESIGNED
+    )
     study.reopen(failed)
     return int(failed.sum())

@@ -1,5 +1,7 @@
 """Tables with a row for each cell of each run, seen as tables with a row for each run."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from hmwave.arrays import Array
@@ -16,31 +18,37 @@ def by_run(table: Table, config: Config) -> Table:
     names = [f.name for f in config.fields if {f.name, *(a.name for a in f.axes)} <= present]
     keys = ["run_id"] if "run_id" in present else [*config.space.names, "seed"]
     keys = [key for key in keys if key in present]
-    return _Wide(table, config, names, keys) if names and keys and len(table) else table
+    return Wide(table, config, names, keys) if names and keys and len(table) else table
 
 
-class _Wide(Table):
-    """Rows with equal `keys` are one run. Other columns are read from each run's first row."""
+class Wide(Table):
+    """Rows with equal `keys` are one run. Any other column has one value a run."""
 
     def __init__(self, long: Table, config: Config, names: list[str], keys: list[str]) -> None:
         runs: dict[tuple[str, ...], int] = {}
         stamps = zip(*map(long.text, keys), strict=True)
         run = np.array([runs.setdefault(stamp, len(runs)) for stamp in stamps])
         self._long, self._first = long, np.unique(run, return_index=True)[1]
+        self._config, self._fields, self._run = config, names, run
         self._values: dict[str, Array] = {}
         for name in names:
-            cells = config.columns[config.spans[name]]
-            self._values |= dict(zip(cells, self._pivoted(config, name, run).T, strict=True))
+            self._values |= self._pivoted(name, name)
         used = {*names, *(axis for name in names for axis in config.outputs[name].coordinates)}
         self.source = long.source
         self.columns = [name for name in long.columns if name not in used] + list(self._values)
 
-    def _pivoted(self, config: Config, name: str, run: Array) -> Array:
-        source, axes, span = (
-            table_source(self._long),
-            config.outputs[name].coordinates,
-            config.spans[name],
-        )
+    def cells(self, name: str) -> dict[str, Array]:
+        """Another column, as if it were a field on the axes of each that the config has."""
+        found: dict[str, Array] = {}
+        for field in self._fields:
+            with suppress(InputError):
+                found |= self._pivoted(name, field)
+        return found
+
+    def _pivoted(self, name: str, field: str) -> dict[str, Array]:
+        config, run, source = self._config, self._run, table_source(self._long)
+        axes, span = config.outputs[field].coordinates, config.spans[field]
+        columns = [name + cell.removeprefix(field) for cell in config.columns[span]]
         cells = cells_of(axes, {key: own.values for key in axes if (own := source.get(key))})
         values, wide = (
             self._long.numbers(name),
@@ -51,9 +59,9 @@ class _Wide(Table):
         for row in rows[wide[run[rows], cells[rows]] != values[rows]][:1]:
             raise InputError(
                 f"{self._long.place(row)}: a later row of this run has another value of "
-                f"{config.columns[span][cells[row]]}; tell replicates apart with a run_id column"
+                f"{columns[cells[row]]}; tell replicates apart with a run_id column"
             )
-        return wide
+        return dict(zip(columns, wide.T, strict=True))
 
     def __len__(self) -> int:
         return len(self._first)
@@ -66,4 +74,11 @@ class _Wide(Table):
         return [cells[row] for row in self._first]
 
     def numbers(self, name: str) -> Array:
-        return self._values[name] if name in self._values else self._long.numbers(name)[self._first]
+        if name in self._values:
+            return self._values[name]
+        values, found = self._long.numbers(name), np.full(len(self), np.nan)
+        rows = np.flatnonzero(~np.isnan(values))
+        found[self._run[rows]] = values[rows]
+        for row in rows[found[self._run[rows]] != values[rows]][:1]:
+            raise InputError(f"{self._long.place(row)}: a later row of this run has another {name}")
+        return found

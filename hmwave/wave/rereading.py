@@ -1,4 +1,4 @@
-"""Filling in outputs that finished runs have not been read for, from what is kept of each run."""
+"""Filling in outputs that finished runs have not been read for, from their folders or tables."""
 
 from collections.abc import Iterator
 
@@ -8,9 +8,11 @@ from hmwave.arrays import Array
 from hmwave.config.schema import Config
 from hmwave.errors import listing
 from hmwave.runs import IMPORTED
+from hmwave.simulator.readers import screen
 from hmwave.simulator.requests import Request
 from hmwave.study import Study
 from hmwave.study.recording import any_by_output, reading_of
+from hmwave.wave.imported_tables import Imports
 from hmwave.wave.simulating import output_rows, simulation, simulation_of
 
 
@@ -31,8 +33,11 @@ def read_again(study: Study, old: Config) -> Iterator[str]:
     if not unread.any():
         return
     tried = unread[study.runs.finished].any(axis=0)
+    if record.archive.names("tables"):
+        _from_tables(study, unread)
     if config.simulator:
-        _from_folders(study, old, unread & (book.origin != IMPORTED)[:, None])
+        simulated = (book.origin != IMPORTED)[:, None]
+        _from_folders(study, old, unread & ~book.read[:, blocks] & simulated)
     study.runs = runs = record.look()
     found = any_by_output(config, np.isfinite(runs.outputs[runs.finished])).sum(axis=0)
     names, total = np.array(list(config.outputs)), runs.finished.sum()
@@ -47,6 +52,16 @@ def _hint(study: Study) -> str:
     if not study.folder.is_dir():
         return f" There is no folder {study.folder}; put it back, and update again."
     return " Try the reader with `hmwave check`, and see `simulator.keep`."
+
+
+def _from_tables(study: Study, unread: Array) -> None:
+    config, book, blocks = study.config, study.record.book, study.record.adoption.blocks
+    written = Imports(study).columns(config.columns)
+    for at, (name, span) in enumerate(config.spans.items()):
+        if len(rows := np.flatnonzero(unread[:, at] & ~np.isnan(written[:, span]).all(axis=1))):
+            values = screen(config.outputs, name, written[rows, span])
+            book.put("outputs", (rows, book.blocks[blocks[at]].span), values)
+            book.put("read", (rows, blocks[at]), True)
 
 
 def _from_folders(study: Study, old: Config, unread: Array) -> None:

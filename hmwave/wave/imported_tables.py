@@ -1,0 +1,77 @@
+"""What the record keeps of imported tables: all of their numbers, for targets that come later."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from hmwave.arrays import Array
+from hmwave.store import Tree
+from hmwave.study import Study
+from hmwave.study.recording import differs
+from hmwave.wave.import_rows import Rows
+
+
+class Imports:
+    """The entries of `record/tables`. Runs are given here by their rows, from 0."""
+
+    def __init__(self, study: Study) -> None:
+        self._study, self._archive = study, study.record.archive
+
+    @cached_property
+    def _entries(self) -> list[Tree]:
+        return [self._archive.get(name) for name in self._archive.names("tables")]
+
+    @cached_property
+    def _labels(self) -> dict[str, list[int]]:
+        runs: dict[str, list[int]] = defaultdict(list)
+        for entry in (entry for entry in self._entries if "label" in entry):
+            for label, run in zip(entry["label"].tolist(), entry["run_id"].tolist(), strict=True):
+                if label and run - 1 not in runs[label]:
+                    runs[label].append(run - 1)
+        return runs
+
+    def named(self, label: str) -> list[int]:
+        """The runs that a table has given this `run_id`."""
+        return self._labels.get(label, [])
+
+    def batches(self) -> list[Array]:
+        """The runs that each table brought, newest first."""
+        return [entry["run_id"][entry["brought"]] - 1 for entry in reversed(self._entries)]
+
+    def columns(self, names: Sequence[str]) -> Array:
+        """(runs, names): what the latest table with such a column said of each run, or NaN."""
+        runs, places = self._study.runs, {name: at for at, name in enumerate(names)}
+        found = np.full((len(runs), len(names)), np.nan)
+        for entry in self._entries:
+            rows = entry["run_id"] - 1
+            standing = np.flatnonzero(runs.attempt[rows] == entry["attempt"])  # not made again
+            own = np.flatnonzero([name in places for name in entry["names"]])
+            columns = np.array([places[name] for name in entry["names"][own]], int)
+            found[np.ix_(rows[standing], columns)] = entry["values"][np.ix_(standing, own)]
+        return found
+
+    def keep(self, path: Path, rows: Rows, stored: Array, brought: Array, anew: Array) -> None:
+        """Record what a table adds. `stored` is each row's run or else negative, `brought` marks
+        those that got their results from it, and `anew` those whose earlier numbers are void."""
+        names, used = list(rows.numbers), np.flatnonzero(stored >= 0)
+        runs, study = stored[used], self._study
+        values = np.column_stack([np.empty((len(rows), 0)), *rows.numbers.values()])[used]
+        known = self.columns(names)[runs]
+        values = np.where(np.isnan(values) & ~anew[used, None], known, values)
+        if not (news := brought[used] | differs(values, known).any(axis=1)).any():
+            return
+        entry = {
+            "path": os.path.relpath(path.resolve(), study.path.resolve().parent),
+            "run_id": runs[news] + 1,
+            "attempt": study.runs.attempt[runs[news]],
+            "brought": brought[used][news],
+            "names": np.array(names, dtype=object),
+            "values": values[news],
+        }
+        if rows.labels is not None:
+            entry["label"] = np.array(rows.labels, dtype=object)[used[news]]
+        self._archive.add("tables", entry)
