@@ -8,9 +8,9 @@ from pathlib import Path
 MOST_HASHED = 1 << 24  # bytes; a larger file goes by its size and time
 
 
-def existing(names: Iterable[str], folder: Path) -> dict[str, Path]:
+def _existing(names: Iterable[str], folder: Path) -> dict[str, Path]:
     """Those of these names that are files or folders, seen from a config's folder."""
-    paths = {n: folder / os.path.expanduser(n.replace("{{config_dir}}", ".")) for n in names if n}
+    paths = {n: folder / os.path.expanduser(n) for n in names if n}
     return {name: path for name, path in paths.items() if os.path.exists(path)}
 
 
@@ -20,12 +20,12 @@ def named_files(text: str, folder: Path) -> dict[str, Path]:
 
     events = yaml.parse(text, yaml.BaseLoader)
     texts = {event.value for event in events if isinstance(event, yaml.ScalarEvent)}
-    return {name: path for name, path in existing(sorted(texts), folder).items() if path.is_file()}
+    return {name: path for name, path in _existing(sorted(texts), folder).items() if path.is_file()}
 
 
 def stamps(names: Collection[str], folder: Path) -> dict[str, str]:
     """They differ whenever one of the files has changed."""
-    return {name: _stamp(path) for name, path in existing(names, folder).items()}
+    return {name: _stamp(path) for name, path in _existing(names, folder).items()}
 
 
 def _stamp(path: Path) -> str:

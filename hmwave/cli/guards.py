@@ -8,7 +8,7 @@ from typing import Any
 
 from hmwave.errors import InputError
 from hmwave.files import require_writable
-from hmwave.named_files import existing, named_files, stamps
+from hmwave.named_files import named_files, stamps
 
 
 def _stored(run: Path, *names: str) -> tuple[Path, dict[str, Any]]:
@@ -50,10 +50,14 @@ def _inputs(run: Path) -> Iterator[Path]:
     import yaml
 
     from hmwave import store
+    from hmwave.simulator.inputs.fingerprint import SimulatorFiles
+    from hmwave.study.adoption import parse
 
-    path, own = _stored(run, "text", "simulator")
+    path, own = _stored(run, "text", "resolved", "simulator")
     yield from (run, store.runs_folder(run), path)
-    yield from existing(json.loads(own["simulator"]), path.parent).values()
+    if simulator := parse(own["resolved"]).simulator:
+        files = SimulatorFiles(simulator, path.parent.resolve(), store.runs_folder(run).absolute())
+        yield from filter(Path.is_file, map(Path, files.paths(json.loads(own["simulator"]))))
     yield from named_files(own["text"], path.parent).values()
     with suppress(OSError, UnicodeError, yaml.YAMLError):
         yield from named_files(path.read_text("utf-8-sig"), path.parent).values()

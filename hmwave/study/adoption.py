@@ -11,7 +11,6 @@ from hmwave.arrays import Array
 from hmwave.config.schema import Config
 from hmwave.errors import InputError
 from hmwave.simulator.inputs.fingerprint import digest_of
-from hmwave.simulator.simulator_settings import HARMLESS_TO_RUNS as HARMLESS_TO_RUNS
 
 # Keys that do not change how a wave is judged.
 HARMLESS_TO_WAVES: dict[str, Any] = {

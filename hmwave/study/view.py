@@ -62,6 +62,8 @@ def view(book: Logbook, adoptions: Sequence[Adoption], judged: Array) -> Runs:
     parameters = np.column_stack([held(space.priors[name], given[name]) for name in given])
     fits, parameters = ~np.isnan(parameters), with_stand_ins(space, parameters)
     holds = holding(book, adoptions) & fits.all(axis=1)
+    # A run outside the waves is never read again, so it cannot stand for one with a new output.
+    holds &= (book.status != SET_ASIDE) | book.read[:, adoptions[-1].blocks].all(axis=1)
     outputs = _outputs(book, config, adoptions[-1].blocks)
     status, message = _outcomes(book, config, adoptions[-1].blocks, outputs)
     for at, name in enumerate(space.names):

@@ -9,8 +9,9 @@ from hmwave.arrays import Array
 from hmwave.config.schema import Config
 from hmwave.errors import InputError, counted
 from hmwave.runs import DESIGNED, FAILED, OK, PENDING, SET_ASIDE, Runs
+from hmwave.simulator.simulator_settings import HARMLESS_TO_RUNS
 from hmwave.study import Study, view
-from hmwave.study.adoption import HARMLESS_TO_RUNS, Adoption
+from hmwave.study.adoption import Adoption
 from hmwave.wave.setup import file_changes
 
 

@@ -51,24 +51,37 @@ class Imports:
             standing = np.flatnonzero(runs.attempt[rows] == entry["attempt"])  # not made again
             own = np.flatnonzero([name in places for name in entry["names"]])
             columns = np.array([places[name] for name in entry["names"][own]], int)
-            found[np.ix_(rows[standing], columns)] = entry["values"][np.ix_(standing, own)]
+            where, values = np.ix_(rows[standing], columns), entry["values"][np.ix_(standing, own)]
+            if other := self._read_otherwise(entry["config"]):
+                earlier = np.where(entry["corrected"][standing, None], np.nan, found[where])
+                values = np.where([name in other for name in entry["names"][own]], earlier, values)
+            found[where] = values
         return found
 
-    def keep(self, path: Path, rows: Rows, stored: Array, brought: Array, anew: Array) -> None:
+    def _read_otherwise(self, number: int) -> set[str]:
+        """The columns that meant something else under that config than they do now."""
+        then, now = self._study.record.adoptions()[number - 1].config, self._study.config
+        names = then.outputs.keys() & now.outputs.keys()
+        changed = (name for name in names if then.outputs[name].read != now.outputs[name].read)
+        return {column for name in changed for column in then.columns[then.spans[name]]}
+
+    def keep(self, path: Path, rows: Rows, stored: Array, brought: Array, corrected: Array) -> None:
         """Record what a table adds. `stored` is each row's run or else negative, `brought` marks
-        those that got their results from it, and `anew` those whose earlier numbers are void."""
+        those that got their results from it, and `corrected` those whose old ones are void."""
         names, used = list(rows.numbers), np.flatnonzero(stored >= 0)
         runs, study = stored[used], self._study
         values = np.column_stack([np.empty((len(rows), 0)), *rows.numbers.values()])[used]
         known = self.columns(names)[runs]
-        values = np.where(np.isnan(values) & ~anew[used, None], known, values)
-        if not (news := brought[used] | differs(values, known).any(axis=1)).any():
+        values = np.where(np.isnan(values) & ~corrected[used, None], known, values)
+        if not (news := (brought | corrected)[used] | differs(values, known).any(axis=1)).any():
             return
         entry = {
             "path": os.path.relpath(path.resolve(), study.path.resolve().parent),
             "run_id": runs[news] + 1,
             "attempt": study.runs.attempt[runs[news]],
             "brought": brought[used][news],
+            "corrected": corrected[used][news],
+            "config": len(self._archive.names("configs")),
             "names": np.array(names, dtype=object),
             "values": values[news],
         }

@@ -64,7 +64,8 @@ def adopt(study: Study, path: Path, orders: Update, listener: Listener) -> Itera
         waiting = study.sync().book.status == PENDING
         study.runs = study.runs.changed(waiting, attempt=study.runs.attempt[waiting] + 1)
     judged = _judge_again(study, listener)
-    yield from _explore(study)
+    if config.space != old.space:
+        yield from _explore(study)
     study.save()
     if judged:
         listener.judged(study.summaries[-1])
@@ -168,7 +169,9 @@ def _stands(study: Study, number: int) -> bool:
 def _explore(study: Study) -> Iterator[str]:
     """Ground is new only if no config that a counted run was made under has covered it."""
     history, count = study.record.adoptions(), len(study.runs)
-    numbers = np.unique(study.sync().book.config[study.runs.status != SET_ASIDE])
+    book = study.sync().book
+    declined = (book.origin == EXPLORING) & (book.shelf > 0) & study.runs.holds
+    numbers = np.unique(book.config[(study.runs.status != SET_ASIDE) | declined])
     yield from explore_new_ground(study, [history[number - 1].config.space for number in numbers])
     study.runs = study.runs.changed(np.arange(count, len(study.runs)), origin=EXPLORING)
 
