@@ -107,6 +107,8 @@ def _enter_made(book: Logbook, runs: Runs, rows: Array, adoption: Adoption, numb
     """Runs that are new, or that have just ended: all of their values are the present config's."""
     config = adoption.config
     book.put("config", rows, number)
+    for name in ("wave", "designed"):  # the view may have moved it on
+        book.put(name, rows, getattr(runs, name)[rows])
     book.put("parameters", rows, np.nan)
     book.put("labels", rows, NO_LABEL)
     book.put_parameters(rows, config.space.columns(runs.parameters[rows]))

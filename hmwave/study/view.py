@@ -72,10 +72,11 @@ def view(book: Logbook, adoptions: Sequence[Adoption], judged: Array) -> Runs:
             message[row] = "; ".join(filter(None, (message[row], note)))
     unwanted = (status == PENDING) & ~_wanted(book, adoptions, parameters)
     status[~holds | unwanted | (book.shelf > 0)] = SET_ASIDE
+    wave, designed = _waves(book, status, judged)
     return Runs(
-        np.arange(1, len(book) + 1), _waves(book, status, judged), book.seed.copy(),
+        np.arange(1, len(book) + 1), wave, book.seed.copy(),
         book.attempt.copy(), status, book.seconds.copy(), message, parameters, outputs,
-        book.designed.copy(), book.origin.copy(), book.simulator.copy(), holds,
+        designed, book.origin.copy(), book.simulator.copy(), holds,
     )  # fmt: skip
 
 
@@ -94,14 +95,16 @@ def _wanted(book: Logbook, adoptions: Sequence[Adoption], parameters: Array) -> 
     return wanted
 
 
-def _waves(book: Logbook, status: Array, judged: Array) -> Array:
-    wave, counts = book.wave.copy(), status != SET_ASIDE
+def _waves(book: Logbook, status: Array, judged: Array) -> tuple[Array, Array]:
+    """The wave that sees each run, and the one that asked for it."""
+    wave, designed, counts = book.wave.copy(), book.designed.copy(), status != SET_ASIDE
     if (good := (status == OK) & judged).any():
         # A design that comes back after its wave has ended joins the next one.
         last = wave[counts & judged].max()
-        wave[(status == PENDING) & ~judged & (wave <= last)] = last + 1
+        late = (status == PENDING) & ~judged & (wave <= last)
+        wave[late] = designed[late] = last + 1
         wave[counts & (wave <= wave[good].min())] = 1  # wave 1 must have runs to be judged by
-    return wave
+    return wave, designed
 
 
 def _outcomes(book: Logbook, config: Config, blocks: Array, outputs: Array) -> tuple[Array, Array]:
