@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint test-lowest test-schedulers
 
 demo: .venv/installed-core
 	$(BIN)/hmwave demo
@@ -14,6 +14,14 @@ lint: .venv/installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The demo, and a NetCDF file, with the oldest dependencies that pyproject.toml allows.
+test-lowest:
+	PYTHON=$(PYTHON) .ci/lowest.sh
+
+# Real Slurm and Grid Engine. It needs root, and the packages that .ci/run installs.
+test-schedulers: .venv/installed-test
+	.ci/schedulers.sh
 
 .venv/installed-test: EXTRAS = [test]
 .venv/installed-lint: EXTRAS = [test,lint]

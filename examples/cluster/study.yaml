@@ -31,4 +31,5 @@ execution:
     - export OMP_NUM_THREADS=1
     # - module load netcdf
   runs_per_task: 5
-  deadline: 12h              # then the wave goes on without its stragglers
+  deadline: 12h              # runs that are not done by then are set aside
+  # wait_for: 70%            # judge a wave without its slowest runs

@@ -12,8 +12,8 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       # Pin the hmwave that made study.h5 in requirements.txt, and build the simulator here.
@@ -21,7 +21,7 @@ jobs:
       # With no Slurm on this machine, the five reruns are made on the spot.
       - run: hmwave verify study.h5 --rerun 5
       - run: hmwave report study.h5
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: report
           path: study.html

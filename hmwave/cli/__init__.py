@@ -13,6 +13,9 @@ from hmwave.cli import changing, inferring, reading, reporting, running, startin
 from hmwave.cli.common import give_up, say
 from hmwave.errors import EmptyRegion, HmwaveError, TryLater
 
+if sys.platform == "win32":  # hmwave needs process groups, signals and file locks as POSIX has them
+    sys.exit("hmwave does not run on Windows itself; install it in WSL, after: wsl --install")
+
 STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 

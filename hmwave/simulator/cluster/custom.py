@@ -46,6 +46,8 @@ class Custom:
         for line in listing.splitlines():
             if name := names.search(line):
                 each, *rest = line.split()
+                if each.endswith("*"):  # cut short by PBS, which also knows a job by its number
+                    each = each.partition(".")[0]
                 held = "".join(f"its state is {state}" for state in _HELD.intersection(rest))
                 found[Task(name[1], int(name[2]))] = Listed(each, held)
         return found
