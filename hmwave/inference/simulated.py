@@ -5,6 +5,7 @@ again asks for the same points and seeds, finds them there, and so resumes where
 """
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,8 +16,9 @@ from hmwave.criteria.stochastic.replicates import Points
 from hmwave.errors import InputError
 from hmwave.inference.model import Model
 from hmwave.prediction import Prediction
-from hmwave.runs import FAILED, SET_ASIDE, Runs
+from hmwave.runs import OK, SET_ASIDE, Runs
 from hmwave.study import Study
+from hmwave.wave.control_runs import require_working
 from hmwave.wave.evidence import evidence_for
 from hmwave.wave.simulating import requests_for, simulation_of, with_results
 
@@ -68,8 +70,10 @@ class Simulated:
             self.progress(before + done, self.planned * config.replicates)
 
         source.advance(requests, jobs=self.jobs, wait=True, progress=progress, patient=True)
-        runs = with_results(config, runs, source.collect(requests))
-        messages = np.where(runs.status == FAILED, runs.message, LABEL)
+        with closing(source):
+            require_working(study, source, runs, results := source.collect(requests), self.jobs)
+        runs = with_results(config, runs, results)
+        messages = np.where(runs.status == OK, LABEL, runs.message)
         study.runs += runs.changed(np.arange(len(runs)), status=SET_ASIDE, message=messages)
         study.save()
         source.forget(requests)

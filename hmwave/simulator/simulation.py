@@ -177,6 +177,17 @@ class Simulation:
             with self._on_disk():
                 pool.close()
 
+    def wind_down(self, on_waiting: Callable[[], None]) -> None:
+        """Start no more runs. Those under way here are waited for, and a scheduler's go on."""
+        with self._on_disk():
+            if self._pool:
+                self._pool.assign([], patient=True)
+                if self._pool.is_busy:
+                    on_waiting()
+                self._pool.wait(lambda: False)
+            elif (ledger := Ledger(self._folder)).contents.execution:
+                self._dispatcher(ledger, self._execution).cancel(started=False)
+
     def collect(self, requests: Sequence[Request]) -> list[Result]:
         """The results that exist so far."""
         with self._on_disk(), self._paused():

@@ -6,16 +6,27 @@ second is one of those that failed: if it works now, the trouble has passed, and
 
 import json
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from hmwave.runs import IMPORTED, OK, Runs
-from hmwave.simulator.requests import Result
+from hmwave.errors import HmwaveError
+from hmwave.runs import FAILED, IMPORTED, OK, PENDING, Runs
+from hmwave.simulator.requests import Request, Result
 from hmwave.simulator.results.journal import write_atomically
+from hmwave.simulator.simulation import Simulation
 from hmwave.study import Study
+from hmwave.wave.failure_streaks import FailureStreaks
+from hmwave.wave.simulating import (
+    forget_results,
+    pending_requests,
+    requests_for,
+    store_results,
+    troubled,
+)
 
 
 @dataclass
@@ -42,7 +53,11 @@ class Inquiry:
         return cls(subject)
 
     def ask(self, study: Study, suspects: list[int], repeat: Result | None) -> None:
-        self.control, self.suspects, self.attempt = choose_control(study), suspects, -time.time_ns()
+        self.control, self.suspects, self.attempt = (
+            _choose_control(study),
+            suspects,
+            -time.time_ns(),
+        )
         # In one call, the failing run could take the control down with it.
         alone = repeat and study.config.simulator and not study.config.simulator.batch
         self.repeat, self.repeat_ending = (
@@ -54,9 +69,32 @@ class Inquiry:
         self.control, self.repeat, self.suspects, self.made_again = 0, 0, [], made_again
         self._save(study)
 
-    def runs(self, study: Study) -> Runs:
-        chosen = study.runs[np.array([each - 1 for each in (self.control, self.repeat) if each])]
-        return chosen.changed(np.arange(len(chosen)), attempt=self.attempt)
+    def pursue(self, study: Study, source: Simulation, jobs: int | None, wait: bool) -> bool:
+        """Make the two runs, and act on what they show. False if they are not in yet."""
+        probes = _probes(
+            study, [each for each in (self.control, self.repeat) if each], self.attempt
+        )
+        if len(answers := _answers(source, probes, jobs, wait)) < len(probes):
+            return False
+        pending, suspects = pending_requests(study), set(self.suspects)
+        held = [result for result in source.collect(pending) if result.run_id in suspects]
+        trouble = _complaint(study, answers[0])
+        passed = any(each.ending < self.repeat_ending for each in answers[1:])
+        if not trouble and passed and self.repeat in self.made_again:
+            trouble = _rivalry(next((r for r in held if r.run_id == self.repeat), answers[1]))
+        if trouble:
+            self.ask(study, [], None)  # the next command starts with the control alone
+            source.forget(probes)
+            _stand_down(study, source, pending)
+            raise HmwaveError(trouble)
+        if passed:
+            forget_results(source, pending, self.suspects)
+            _reopen(study, self.suspects)
+        else:
+            store_results(study, source, pending, held)
+        self.close(study, [*self.made_again, *self.suspects] if passed else self.made_again)
+        source.forget(probes)
+        return True
 
     def _save(self, study: Study) -> None:
         if self.control or self.made_again:
@@ -65,11 +103,76 @@ class Inquiry:
             _path(study).unlink(missing_ok=True)
 
 
+def require_working(
+    study: Study, source: Simulation, runs: Runs, results: Sequence[Result], jobs: int | None
+) -> None:
+    """For pending runs that are made outside a wave, and whose results are not yet stored."""
+    endings = {result.run_id: result.ending for result in results}
+    if any(endings.values()) and FailureStreaks(study.runs + runs).suspects(endings, final=True):
+        probes = _probes(study, [_choose_control(study)], -time.time_ns())
+        (answer,) = _answers(source, probes, jobs, wait=True)
+        source.forget(probes)
+        if trouble := _complaint(study, answer):
+            failed = [result.run_id for result in results if troubled(result)]
+            forget_results(source, requests_for(study.config, runs), failed)
+            raise HmwaveError(trouble)
+
+
+def _probes(study: Study, run_ids: list[int], attempt: int) -> list[Request]:
+    chosen = study.runs[np.array(run_ids) - 1]
+    return requests_for(study.config, chosen.changed(np.arange(len(chosen)), attempt=attempt))
+
+
+def _answers(
+    source: Simulation, probes: list[Request], jobs: int | None, wait: bool
+) -> list[Result]:
+    """Other runs that are under way are not waited for."""
+    ids = {probe.run_id for probe in probes}
+    source.advance(
+        probes,
+        jobs=jobs,
+        wait=wait,
+        progress=lambda *_: None,
+        patient=True,
+        until=lambda endings: ids <= endings.keys(),
+    )
+    return source.collect(probes)
+
+
+def _stand_down(study: Study, source: Simulation, pending: list[Request]) -> None:
+    """A run that is under way may have its licence, and hours of work behind it."""
+
+    def forget_failures() -> None:
+        failed = [result.run_id for result in source.collect(pending) if troubled(result)]
+        forget_results(source, pending, failed)
+
+    forget_failures()
+    source.wind_down(
+        lambda: study.tell("The environment is broken; waiting for the runs under way.")
+    )
+    forget_failures()
+
+
+def _reopen(study: Study, run_ids: Sequence[int]) -> None:
+    runs = study.runs
+    if (rows := (runs.status == FAILED) & np.isin(runs.run_id, run_ids)).any():
+        study.runs = runs.changed(rows, status=PENDING, attempt=runs.attempt[rows] + 1, message="")
+        study.save()
+
+
+def _rivalry(failure: Result) -> str:
+    return (
+        f"Run {failure.run_id} works when repeated, but has twice failed among others: "
+        f"{failure.message}\nThe runs that failed stay pending, and nothing is learnt from them. "
+        "If they compete for licences or memory, lower `execution.jobs`."
+    )
+
+
 def _path(study: Study) -> Path:
     return study.folder / "inquiry.json"
 
 
-def choose_control(study: Study) -> int:
+def _choose_control(study: Study) -> int:
     """The quickest of the good runs that gave the most outputs, and that hmwave made itself."""
     runs = study.runs
     rows = np.flatnonzero(runs.status == OK)
@@ -78,7 +181,7 @@ def choose_control(study: Study) -> int:
     return int(runs.run_id[rows[order[0]]])
 
 
-def complaint(study: Study, again: Result) -> str:
+def _complaint(study: Study, again: Result) -> str:
     """How a control run's repeat fell short of the stored run, if it did."""
     row, spans = again.run_id - 1, study.config.spans
     had = (n for n, span in spans.items() if np.isfinite(study.runs.outputs[row, span]).any())
@@ -87,6 +190,7 @@ def complaint(study: Study, again: Result) -> str:
         return ""
     return (
         f"Run {again.run_id} worked before, and fails when repeated: {again.message}\n"
-        "So the environment is broken, and the parameters are not to blame. The runs that failed "
-        "stay pending, and nothing is learnt from them. Fix the cause, then repeat the command."
+        "So the environment is broken, and the parameters are not to blame. Nothing is learnt "
+        "from the runs that failed, and they will be made again. Fix the cause, then repeat the "
+        "command."
     )

@@ -1,27 +1,25 @@
 """A wave's second step: seeing its runs through, and deciding what to make of those that fail."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import partial
 
 import numpy as np
 
 from hmwave.errors import HmwaveError
-from hmwave.runs import FAILED, PENDING, SET_ASIDE
+from hmwave.runs import FAILED, SET_ASIDE
 from hmwave.simulator.requests import Ending, Endings, Request, Result
 from hmwave.simulator.simulation import Simulation
 from hmwave.simulator.trials import TRIALS
 from hmwave.study import Study
-from hmwave.wave.control_runs import Inquiry, complaint
+from hmwave.wave.control_runs import Inquiry
 from hmwave.wave.failure_streaks import FailureStreaks
 from hmwave.wave.simulating import (
     doubted_runs,
     fold_in,
-    forget_results,
     has_good_run,
     nothing_ran,
     pending_requests,
-    requests_for,
     store_results,
     troubled,
 )
@@ -56,25 +54,32 @@ class _WaveOfRuns:
         self._source = source
         self._share = share
         self._wave = study.last_wave
-        self._advance = partial(source.advance, jobs=jobs, wait=wait)
-        self._wait = wait
+        self._jobs = jobs
+        self._wait = wait or study.config.execution.scheduler == "local"
         self._inquiry = Inquiry.load(study, source.digest)
 
     def make(self, progress: Progress) -> None:
-        study = self._study
-        while not self._inquiry.control or self._inquire():
+        study, source, inquiry = self._study, self._source, self._inquiry
+        while not inquiry.control or inquiry.pursue(study, source, self._jobs, self._wait):
             requests, suffices = pending_requests(study), self._sufficiency()
             patient = has_good_run(study)
             until = partial(_time_to_look, suffices, FailureStreaks(study.runs), patient)
-            going = self._advance(requests, progress=progress, patient=patient, until=until)
-            results = self._source.collect(requests)
+            going = source.advance(
+                requests,
+                jobs=self._jobs,
+                wait=self._wait,
+                progress=progress,
+                patient=patient,
+                until=until,
+            )
+            results = source.collect(requests)
             final = suffices({result.run_id: result.ending for result in results})
             self._take_in(requests, results, final)
             if not has_good_run(study) and (final or not going):
                 if np.any(study.runs.status == FAILED):
                     raise nothing_ran(study)
                 return
-            if not self._inquiry.control and (final or not self._wait):
+            if not inquiry.control and (final or not self._wait):
                 if final:
                     self._leave_the_rest()
                 return
@@ -125,61 +130,9 @@ class _WaveOfRuns:
             repeat = Result(int(blind.run_id[0]), {}, {}, True, "", 0.0)
             self._inquiry.ask(study, blind.run_id.tolist(), repeat)
 
-    def _inquire(self) -> bool:
-        """False if the answer is not in yet."""
-        study, source, inquiry = self._study, self._source, self._inquiry
-        probes = requests_for(study.config, inquiry.runs(study))
-        ids = {probe.run_id for probe in probes}
-        self._advance(probes, progress=_quiet, patient=True, until=lambda ends: ids <= ends.keys())
-        if len(answers := source.collect(probes)) < len(probes):
-            return False
-        pending, suspects = pending_requests(study), inquiry.suspects
-        trouble = complaint(study, answers[0])
-        passing = any(each.ending < inquiry.repeat_ending for each in answers[1:])
-        if not trouble and passing and inquiry.repeat in inquiry.made_again:
-            (failure,) = (
-                source.collect([r for r in pending if r.run_id == inquiry.repeat]) or answers[1:]
-            )
-            trouble = (
-                f"Run {inquiry.repeat} works when repeated, but has twice failed among others: "
-                f"{failure.message}\nThe runs that failed stay pending, and nothing is learnt from "
-                "them. If they compete for licences or memory, lower `execution.jobs`."
-            )
-        if trouble:
-            source.cancel()
-            forget_results(
-                source, pending, [r.run_id for r in source.collect(pending) if troubled(r)]
-            )
-            inquiry.ask(study, [], None)  # the next command starts with the control alone
-        elif passing:
-            forget_results(source, pending, suspects)
-            _reopen(study, suspects)
-            inquiry.close(study, [*inquiry.made_again, *suspects])
-        else:
-            chosen = set(suspects)
-            store_results(
-                study, source, pending, [r for r in source.collect(pending) if r.run_id in chosen]
-            )
-            inquiry.close(study, inquiry.made_again)
-        source.forget(probes)
-        if trouble:
-            raise HmwaveError(trouble)
-        return True
-
 
 def _time_to_look(
     suffices: Callable[[Endings], bool], streaks: FailureStreaks, has_good: bool, ends: Endings
 ) -> bool:
     usable = has_good or any(each < Ending.FAILED for each in ends.values())
     return usable and (suffices(ends) or bool(streaks.suspects(ends, final=False)))
-
-
-def _reopen(study: Study, run_ids: Sequence[int]) -> None:
-    runs = study.runs
-    if (rows := (runs.status == FAILED) & np.isin(runs.run_id, run_ids)).any():
-        study.runs = runs.changed(rows, status=PENDING, attempt=runs.attempt[rows] + 1, message="")
-        study.save()
-
-
-def _quiet(done: int, total: int) -> None:
-    """The control runs are no part of a wave's progress."""

@@ -105,6 +105,24 @@ def test_ticks_carry_the_question_through_a_scheduler(hmwave, tmp_path):
     assert counts() == (0, 0) and len(state()["waves"]) == 2
 
 
+def test_a_run_that_got_its_licence_in_time_is_left_to_finish(hmwave):
+    control_came = "[ $(awk '$1 <= 10' ../../started | wc -l) -gt 10 ]"
+    slow = (
+        f"[ $2 = 11 ] && until {control_came}; do sleep 0.05; done && sleep 1 && exec echo y = $1"
+    )
+    begin(f"{slow}\n[ -e ../../broken ] && {NO_LICENCE}", execution={"jobs": 2})
+    Path("broken").touch()
+    hmwave(SIMULATE, status=1)
+    assert (state()["runs"], state()["failed"]) == (11, 0)
+
+
+def test_calibrate_learns_nothing_from_a_broken_environment_either(hmwave):
+    begin(f"[ -e ../../broken ] && {NO_LICENCE}")
+    Path("broken").touch()
+    said = hmwave("calibrate study.h5 --method importance --runs 20", status=1).stderr
+    assert "fails when repeated" in said and len(rows("export study.h5")) == 10
+
+
 def alarms(rate, broken_from, replicates=1, trials=200):
     """The share of second waves that are looked into, when points fail at this rate."""
     rng, count = np.random.default_rng(0), 0

@@ -102,20 +102,26 @@ class Dispatcher:
         self._journal.seal({task.name for task, _ in self._ledger.entries() if task not in alive})
         return alive
 
-    def cancel(self) -> int:
-        """The runs stay pending, with their losses and deadline forgiven."""
+    def cancel(self, started: bool = True) -> int:
+        """The runs stay pending, with their losses and deadline forgiven.
+
+        Unless `started`, the tasks that have begun their runs are left to go on.
+        """
         books = self._ledger.contents
         books.unsent, books.no_room, books.obstacles = 0, "", {}
+        chosen = set()
         for task, entry in self._ledger.entries():
-            self._ledger.clear(entry.stamps)
-            self._ledger.withdraw(task, entry)
+            if started or not self._ledger.file(task, ".started").exists():
+                chosen.add(task)
+                self._ledger.clear(entry.stamps)
+                self._ledger.withdraw(task, entry)
         with suppress(OSError):  # a full disk is a good reason to cancel
             self._ledger.save()
-        if alive := self.alive():
+        if alive := {task: listed for task, listed in self.alive().items() if task in chosen}:
             try:
                 self._queue.cancel([each.id for each in alive.values()])
             except Refused:
-                if self.alive():
+                if not chosen.isdisjoint(self.alive()):
                     raise
         self._journal.seal({task.name for task in alive})
         return len(alive)

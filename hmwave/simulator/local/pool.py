@@ -102,6 +102,10 @@ class Pool:
             self._children.dismiss_watchdog()
             self._writer.close()
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._under_way)
+
     def _is_idle(self, seconds: float | None) -> bool:
         with self._changed:
             return self._changed.wait_for(lambda: not self._lanes, seconds)
