@@ -20,8 +20,8 @@ def require_writable(path: Path) -> None:
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A draft that takes the file's place once it is whole. Raises `OSError`."""
     require_writable(path)
-    if path.exists() and (not path.is_file() or path.absolute().is_relative_to("/dev/fd")
-                          or path == Path("/dev/stdout")):  # fmt: skip
+    is_stream = path.parent == Path("/dev") or path.parent.name == "fd"  # such as /dev/stdout
+    if path.exists() and (not path.is_file() or (is_stream and path.is_symlink())):
         with path.open("wb") as stream:  # a pipe or a device, which no rename can fill
             yield stream
         return

@@ -36,6 +36,10 @@ def say(text: str) -> None:
         give_up(sys.stderr)
 
 
+def unsaid(text: str) -> None:
+    """For a warning that is about to be given as an error."""
+
+
 def give_up(stream: TextIO) -> None:
     """Discard what is still to be written, or Python would complain of it on exit."""
     with suppress(OSError), open(os.devnull, "w") as nowhere:
@@ -53,8 +57,6 @@ def reading(run: Path) -> Iterator["Study"]:
     from hmwave.study import Study
 
     study = Study.open(run, say)
-    if study.record.altered:
-        say(f"Warning: {study.record.altered}.")
     say_if_edited(run)
     with single_threaded_blas():
         yield study
@@ -69,7 +71,8 @@ def changing(run: Path) -> Iterator["Study"]:
     with store.opened(run):
         pass  # so that a wrong name leaves no lock file behind
     with store.locked(run):
-        study = Study.open(run, say)
+        study = Study.open(run, unsaid)
+        study.tell = say
         if study.record.altered:
             raise HmwaveError(
                 f"{study.record.altered}.\nPut back a copy of it, or `export` its runs, check "

@@ -56,6 +56,7 @@ def _keep(study: "Study", *results: "Posterior | Forecast | Sensitivity") -> Non
         with changing(study.path) as now:
             if (now.identity, now.entries) != (study.identity, study.entries):
                 raise TryLater("the study has moved on meanwhile")
+            now.take_fits(study)
             stored.save(now, *results)
     except HmwaveError as error:
         say(f"Not stored in the run file: {error}")

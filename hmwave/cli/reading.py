@@ -12,6 +12,7 @@ from hmwave.cli.common import (
     run_argument,
     say,
     say_if_edited,
+    unsaid,
     wave_option,
 )
 from hmwave.cli.guards import protect
@@ -105,7 +106,7 @@ def verify(
     from hmwave.parallel import single_threaded_blas
     from hmwave.wave import verifying
 
-    study = verifying.whole(run, say)
+    study = verifying.whole(run, say if against else unsaid)
     say_if_edited(run)
     with single_threaded_blas():
         if against:

@@ -32,7 +32,7 @@ class Block(NamedTuple):
 
 
 def _column(blank: Any, dtype: Any, dimensions: int = 1) -> Any:
-    """A field with a row for each run. A file that lacks it, being older, reads as `blank`."""
+    """A field with a row for each run. A file that lacks it reads as `blank`."""
     return field(
         default_factory=lambda: np.empty((0,) * dimensions, dtype), metadata={"blank": blank}
     )
@@ -74,6 +74,8 @@ class Logbook:
         names = {name: np.array(getattr(self, name), dtype=object) for name in NAMES}
         codes = {"status_names": np.array(STATUS_NAMES), "origin_names": np.array(ORIGIN_NAMES)}
         columns = {name: getattr(self, name) for name in BLANKS}
+        if not self.label_names:
+            del columns["labels"]
         return columns | names | codes | {"blocks": json.dumps(self.blocks)}
 
     def rows(self, rows: Array) -> Tree:

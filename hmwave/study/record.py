@@ -17,7 +17,7 @@ from hmwave.config.schema import Config
 from hmwave.named_files import named_files, stamps
 from hmwave.runfile import format1
 from hmwave.runfile.archive import Altered, Archive
-from hmwave.runfile.logbook import Logbook
+from hmwave.runfile.logbook import BLANKS, Logbook
 from hmwave.runs import ORIGIN_NAMES, PENDING, SET_ASIDE, STATUS_NAMES, Runs
 from hmwave.store import Link, Tree
 from hmwave.study import recording, view
@@ -51,6 +51,8 @@ class Record:
                 state["waves"] = json.dumps(record._migrate(file, own, format1.runs(table)))
             else:
                 trees = {name: store.read(file[name], seen) for name in TABLES}
+                if not archive.names("configs"):
+                    raise KeyError("its seals are gone")
                 record._check(trees | {archive.names("configs")[-1]: own})
                 record.book = Logbook.from_tree(trees["record/runs"])
                 record.adoption = Adoption.from_tree(own)
@@ -142,24 +144,12 @@ class Record:
 
     def _share(self) -> None:
         """Where the view is the logbook itself, as until the first edit, hold and store it once."""
-        for name in (
-            "wave",
-            "designed",
-            "seed",
-            "attempt",
-            "seconds",
-            "message",
-            "simulator",
-            "outputs",
-        ):
+        for name in BLANKS.keys() & vars(self.runs).keys():
             ours, theirs = getattr(self.book, name), getattr(self.runs, name)
             alike = ours.shape == theirs.shape and ours.dtype == theirs.dtype
             if ours is theirs or (alike and not recording.differs(ours, theirs).any()):
                 theirs.flags.writeable = False
                 setattr(self.book, name, theirs)
-        for name in ("status", "origin", "parameters"):  # the file may have linked these too
-            if getattr(self.book, name) is getattr(self.runs, name):
-                getattr(self.book, name).flags.writeable = False
 
     def judged(self) -> Array:
         """Marks the runs that some wave has seen."""

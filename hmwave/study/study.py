@@ -68,6 +68,8 @@ class Study:
     def open(cls, path: Path, tell: Callable[[str], None] = warnings.warn) -> "Study":
         record, state, summaries = Record.open(path)
         adoption, runs = record.adoption, record.runs
+        if record.altered:
+            tell(f"Warning: {record.altered}.")
         return cls(
             path, adoption.config, adoption.text, store.beside(path, adoption.path),
             adoption.fingerprint, runs, adoption.identity, summaries, state["judged"],
@@ -157,7 +159,7 @@ class Study:
             )
             for each in range(first + 1, number + 1):  # each builds on the one before
                 self._fit_again(each)
-            self.tell(f"{self.agreement(number)} To store the fits: hmwave update {self.path}")
+            self.tell(f"{self.agreement(number)} `hmwave update`, or a new wave, stores the fits.")
         return self._waves[number]
 
     def _from_cache(self, number: int) -> bool:
@@ -178,6 +180,10 @@ class Study:
         self._waves[number] = wave
         parts = {f.name: getattr(wave, f.name) for f in fields(wave) if f.name != "summary"}
         self._uncached[cache.place(self.entries[number - 1])] = parts
+
+    def take_fits(self, other: "Study") -> None:
+        """From another reading of the same waves, so that the next `save` stores them."""
+        self._uncached |= other._uncached
 
     def is_cached(self, number: int) -> bool:
         """Whether a wave was judged by the present method, and its fit is at hand."""

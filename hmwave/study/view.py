@@ -35,13 +35,16 @@ def with_stand_ins(space: Space, parameters: Array) -> Array:
 
 
 def given_values(book: Logbook, adoptions: Sequence[Adoption], name: str) -> Array:
-    """A parameter's values. A run that lacked it had the value at which it was said to hold."""
+    """A parameter's values. A run that lacked it had the value that it was first kept under."""
     values = book.values(name)
-    for adoption in reversed(adoptions):
-        rows = adoption.kept - 1
-        rows = rows[np.equal(values[rows], None)]  # type: ignore[call-overload]
-        if len(rows) and name in adoption.config.space.fixed:
-            values[rows] = adoption.config.space.fixed[name]
+    lacking = np.equal(values, None)  # type: ignore[call-overload]
+    unsaid = lacking.copy()
+    for adoption in adoptions if lacking.any() else ():
+        if name not in adoption.config.parameters:
+            unsaid = lacking.copy()  # the parameter was taken out again, and with it what was said
+        elif name in adoption.config.space.fixed:
+            rows = adoption.kept[unsaid[adoption.kept - 1]] - 1
+            values[rows], unsaid[rows] = adoption.config.space.fixed[name], False
     return values
 
 

@@ -87,7 +87,7 @@ def rows_of(whole: Table, config: Config) -> Rows:
     texts = [name for name in others if name not in numbers]
     totals = _totals(whole, texts + [own[key] for key in ("run_id", "status") if key in own])
     said = _statuses(whole, own.get("status"), totals)
-    left_out = {"totals": totals, "marked set_aside": said == SET_ASIDE}
+    left_out = {"labelled as a total": totals, "marked set_aside": said == SET_ASIDE}
     kept = np.flatnonzero(~totals & (said != SET_ASIDE))
     table, said = _Some(whole, kept), said[kept]
 

@@ -33,11 +33,10 @@ def read_again(study: Study, old: Config) -> Iterator[str]:
     if not unread.any():
         return
     tried = unread[study.runs.finished].any(axis=0)
-    if record.archive.names("tables"):
-        _from_tables(study, unread)
     if config.simulator:
-        simulated = (book.origin != IMPORTED)[:, None]
-        _from_folders(study, old, unread & ~book.read[:, blocks] & simulated)
+        _from_folders(study, old, unread & (book.origin != IMPORTED)[:, None])
+    if record.archive.names("tables"):
+        _from_tables(study, unread & ~book.read[:, blocks])
     study.runs = runs = record.look()
     found = any_by_output(config, np.isfinite(runs.outputs[runs.finished])).sum(axis=0)
     names, total = np.array(list(config.outputs)), runs.finished.sum()

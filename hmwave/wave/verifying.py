@@ -4,7 +4,6 @@ import json
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +14,7 @@ from hmwave import store
 from hmwave.arrays import Array
 from hmwave.config.loader import load_config
 from hmwave.config.schema import Config
-from hmwave.errors import HmwaveError, InputError
+from hmwave.errors import HmwaveError, InputError, listing
 from hmwave.method import METHOD
 from hmwave.runfile.archive import Altered
 from hmwave.runs import OK, STATUS_NAMES
@@ -64,14 +63,15 @@ def _targets(file: Any, group: str) -> dict[str, str | None]:
 
 def recompute(study: Study, tolerance: float) -> str:
     """Judge each wave again from the stored runs and seed, and say what that showed."""
-    repeated = 0
+    dated = []
     for number in range(1, study.judged + 1):
         recorded, runs = study.recorded(number), study.runs
         if not np.array_equal(recorded["seen"], runs.run_id[runs.finished & (runs.wave <= number)]):
             raise HmwaveError(f"wave {number} was judged from other runs than it now has")
-        if recorded["method"] != METHOD or repeated < number - 1:
-            continue  # nor can the waves that were built on it be repeated
-        wave, repeated = judge(study, number), number
+        if recorded["method"] != METHOD:
+            dated.append(number)
+            continue
+        wave = judge(study, number)
         again = study.with_wave(number, wave)
         stored = Outline(json.loads(recorded["summary"]), recorded["cloud"], recorded["matching"])
         _same_figures(stored, _outline(wave), number, "its recomputation", tolerance)
@@ -80,12 +80,13 @@ def recompute(study: Study, tolerance: float) -> str:
             _within(_outline(wave), study, number, "its recomputation", tolerance)
         else:
             study = again
-    if repeated == study.judged:
-        return f"its {repeated} waves follow from its runs and seed"
-    agreement = replace(study, tell=lambda _: None).agreement(study.judged)
+    if not dated:
+        return f"its {study.judged} waves follow from its runs and seed"
+    unsealed = "" if study.record.archive.seals else " Format 1 has no seals to show an edit."
     return (
-        f"each wave has the runs that it saw. Those from {repeated + 1} on cannot be repeated "
-        f"exactly, as they rest on another version of the method.\n{agreement}"
+        f"each wave has the runs that it saw. Wave{'s' * (len(dated) > 1)} {listing(dated)} cannot "
+        f"be repeated exactly, being from another version of the method.{unsealed}\n"
+        f"{study.agreement(dated[-1])}"
     )
 
 

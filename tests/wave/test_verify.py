@@ -6,8 +6,11 @@ from contextlib import chdir
 from pathlib import Path
 
 import h5py
+import numpy as np
 import pytest
 from cli_support import MODEL, STUDY, call
+
+from hmwave.study import Study
 
 
 @pytest.fixture(scope="module")
@@ -43,8 +46,45 @@ def test_a_sound_study_passes_exactly_and_is_left_as_it_was():
 
 
 def test_waves_that_do_not_follow_from_the_runs_fail():
-    scale("runs/outputs", slice(15, None), 1.2)
+    study = Study.open(Path("other.h5"))
+    rows = np.arange(15, 30)
+    study.runs = study.runs.changed(rows, outputs=1.2 * study.runs.outputs[rows])
+    study.save()  # so that its seals are sound
     assert "wave 2" in call("verify other.h5", status=1).stderr
+
+
+def test_a_run_that_was_altered_is_named_and_never_sealed_as_sound():
+    scale("runs/outputs", (20, 1), 1 + 1e-15)
+    assert "run 21, of wave 2, is not as" in call("verify other.h5", status=1).stderr
+    assert "Warning" in call("export other.h5").stderr
+    for command in ("run-wave", "update", "retry"):
+        assert "altered" in call(command, "other.h5", status=1).stderr
+    assert "Not stored" in call("sensitivity other.h5").stderr
+
+
+def test_an_edit_to_any_part_of_the_record_or_its_view_fails():
+    call("calibrate study.h5 -n 5")
+    with h5py.File("study.h5") as file:
+        places = []
+        file.visititems(lambda name, node: places.append(name) if hasattr(node, "shape") else None)
+        places = [p for p in places if not p.startswith("cache") and file[p].size]
+    assert len(places) > 50
+    for place in places:
+        shutil.copy("study.h5", "other.h5")
+        with h5py.File("other.h5", "r+") as file:
+            values = np.array(file[place][()], dtype=file[place].dtype)
+            first = values.flat[0]
+            values.flat[0] = first + b" " if isinstance(first, bytes) else not first == 1
+            file[place][()] = values
+        assert call("verify other.h5", status=None).exit_code == (place != "seals"), place
+
+
+@pytest.mark.parametrize("place", ["seals", "waves/2", "record/waves/1/seen", "record/runs/seed"])
+def test_a_part_that_was_removed_fails(place):
+    with h5py.File("other.h5", "r+") as file:
+        del file[place]
+    call("verify other.h5", status=1)
+    call("export other.h5", status=None)
 
 
 def test_a_damaged_file_fails_and_a_missing_one_is_a_wrong_call():
