@@ -54,7 +54,9 @@ class RunFile:
     def runs(self, matching: bool = False) -> Columns:
         """A row for each run, or for each that matches, as in `hmwave export`."""
         study = self._study
-        return deepcopy(run_table(study, matching_runs(study) if matching else study.runs))
+        return deepcopy(
+            run_table(study, matching_runs(study) if matching else study.runs[study.runs.listed])
+        )
 
     def sample(self, n: int = 1000, wave: int | None = None) -> Columns:
         """`n` distinct draws from the prior within the region, as in `hmwave sample`.

@@ -74,3 +74,8 @@ class Runs:
     @property
     def finished(self) -> Array:
         return (self.status == OK) | (self.status == FAILED)
+
+    @property
+    def listed(self) -> Array:
+        """All but the designs for a wider prior that was given up before they were run."""
+        return ~((self.origin == EXPLORING) & (self.status == SET_ASIDE) & np.isnan(self.seconds))

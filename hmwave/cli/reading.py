@@ -81,7 +81,7 @@ def export(run: Path, pending: bool, matching: bool, messages: bool, output: Pat
         raise click.UsageError("give --pending or --matching, not both")
     protect(output, run)
     with reading(run) as study:
-        runs = matching_runs(study) if matching else study.runs
+        runs = matching_runs(study) if matching else study.runs[study.runs.listed]
     runs = runs[runs.status == PENDING] if pending else runs
     extra = {"run_seconds": runs.seconds, "run_message": runs.message} if messages else {}
     write_table(output, run_table(study, runs) | extra)

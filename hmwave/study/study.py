@@ -270,7 +270,7 @@ class Study:
             "runs": spent,
             "failed": int(np.sum(runs.status == FAILED)),
             "pending": pending,
-            "set_aside": int(np.sum(runs.status == SET_ASIDE)),
+            "set_aside": int(np.sum((runs.status == SET_ASIDE) & runs.listed)),
             "has_simulator": self.config.simulator is not None,
             "version": __version__,
             "waves": self.summaries,

@@ -119,7 +119,7 @@ def _require_values(study: Study, good: Array) -> None:
 
 
 def _moves(before: Runs, after: Runs, counting: Array, asked: bool) -> Iterator[str]:
-    left, waiting = counting & (after.status == SET_ASIDE), before.status == PENDING
+    left, waiting = counting & (after.status == SET_ASIDE) & after.listed, before.status == PENDING
     if count := int(np.sum(left & ~(waiting & (not asked)))):
         why = "" if asked else " whose values the new priors cannot hold"
         yield f"Set aside {counted(count, 'run')}{why}; `hmwave export` still lists them."

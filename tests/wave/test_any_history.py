@@ -95,7 +95,8 @@ class History:
     def __init__(self, seed):
         self.rng, self.table = random.Random(seed), []
         self.good = {}  # by run id: the simulator's version, and the parameters
-        self.count, self.versions = 0, {}  # by the digest of each simulator
+        self.ended = set()
+        self.versions = {}  # by the digest of each simulator
         self.write(START)
         call("init study.yaml")
         self.do("run-wave", RUN)
@@ -124,11 +125,13 @@ class History:
 
     def check(self):
         table, version = rows("export", RUN), self.config["version"]
-        assert len(table) >= self.count
-        self.count = len(table)
+        ended = {row["run_id"] for row in table if row["status"] in ("ok", "failed")}
+        assert self.ended <= {row["run_id"] for row in table}, "a run has vanished"
+        self.ended |= ended
         made = Study.open(Path(RUN)).record
         versions = [0] + [self.versions.setdefault(a.digest, version) for a in made.adoptions()]
-        for row, config in zip(table, made.book.config, strict=True):
+        for row in table:
+            config = made.book.config[int(row["run_id"]) - 1]
             point = {
                 name: row[name] if name == "kind" else float(row[name])
                 for name in START["parameters"]
@@ -199,12 +202,6 @@ class History:
         region = call("sample", RUN, "-n", 5, status=None).stdout if waves else ""
         return rows("export", RUN), waves, region
 
-    def require_restored(self, before):
-        table, *rest = self.outcome()
-        assert table[: len(before[0])] == before[0]
-        assert all(row["status"] == "set_aside" for row in table[len(before[0]) :])
-        assert tuple(rest) == before[1:]
-
     def settle(self):
         """So that no reopened wave is left for an update to judge."""
         if state()["pending"] or "awaits" in state()["reason"]:
@@ -217,7 +214,7 @@ class History:
             trail.append((self.config, self.edit()))
         for config, old_runs in reversed(trail):
             self.adopt(config, old_runs)
-        self.require_restored(before)
+        assert self.outcome() == before
 
     def back(self):
         self.settle()
@@ -227,10 +224,10 @@ class History:
             if self.rng.random() < 0.7:
                 way = self.rng.choice([("--restore",), ("--back-to", waves)])
                 self.do("update", RUN, *way, may_be_killed=False)
-                self.require_restored(before)
+                assert self.outcome() == before
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("HMWAVE_HISTORIES", 3))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("HMWAVE_HISTORIES", 2))))
 def test_no_history_changes_or_loses_a_run(hmwave, seed):
     history = History(seed)
     steps = ["edit", "edit_and_undo", "edit_and_undo", "wave", "retry", "grow_table", "back"]

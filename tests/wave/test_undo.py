@@ -67,7 +67,7 @@ def test_an_edit_changes_no_value_and_undoing_it_restores_all(before, edit, opti
     call(f"update {RUN} {options}", status=None)
     assert Path("study.yaml").read_text() == package.open(RUN)._study.text
     for name in ("a", "b", "kind", "y", "z"):
-        assert column(name) == [row[name] for row in before[0]]
+        assert column(name)[:30] == [row[name] for row in before[0]]
     write()
     call("update", RUN)
     assert outcome() == before
@@ -166,10 +166,12 @@ def test_going_forward_takes_the_waves_that_were_left_last():
 
 def test_what_a_widened_prior_designed_goes_and_comes_with_it(before):
     wide = {"normal": {"mean": 0.5, "sd": 1}}
-    for a, waiting in ((wide, True), ([0, 1], False), (wide, True)):
+    tables = []
+    for a in (wide, [0, 1], wide):
         write(a=a)
         call("update", RUN)
-        assert state()["pending"] == waiting * (len(column("a")) - 30) and len(column("a")) > 30
+        tables.append(rows("export", RUN, "--messages"))
+    assert tables[1] == before[0] and tables[2] == tables[0] and state()["pending"] >= 3
 
 
 def test_a_reading_that_found_nothing_is_tried_again():

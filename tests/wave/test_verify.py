@@ -74,7 +74,7 @@ def test_an_edit_to_any_part_of_the_record_or_its_view_fails():
         with h5py.File("other.h5", "r+") as file:
             values = np.array(file[place][()], dtype=file[place].dtype)
             first = values.flat[0]
-            values.flat[0] = first + b" " if isinstance(first, bytes) else not first == 1
+            values.flat[0] = first + b" " if isinstance(first, bytes) else first != 1
             file[place][()] = values
         assert call("verify other.h5", status=None).exit_code == (place != "seals"), place
 
