@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from cli_support import STUDY, call, rows, state
 
-from hmwave.wave.recognising import slack
+from hmwave.wave.row_comparison import slack
 
 RUN = "study.h5"
 Y = {"y": STUDY["outputs"]["y"]}
