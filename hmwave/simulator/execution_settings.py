@@ -17,6 +17,8 @@ def _one_line(text: str) -> str:
 
 def _share(text: Any) -> Any:
     percentage = isinstance(text, str) and re.fullmatch(r"(\d+\.?\d*) *%", text)
+    if isinstance(text, str) and text.isdigit() and int(text) > 1:
+        raise ValueError(f"a share is at most 1; did you mean {text}%?")
     return float(percentage[1]) / 100 if percentage else text
 
 

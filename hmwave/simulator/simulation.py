@@ -101,7 +101,7 @@ class Simulation:
                 return True
             if execution.scheduler == "local":
                 return self._wait_here(done, len(requests), progress, until)
-            look = throttled(self._watch.check)
+            look = throttled(self._watch.check, self._watch.pause)
 
             def enough(endings: Endings) -> bool:
                 look()

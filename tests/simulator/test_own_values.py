@@ -238,6 +238,13 @@ def test_a_simulator_that_touches_its_own_input_is_not_repeated_for_ever(tmp_pat
     assert ys(advance(edited(tmp_path, "touch data"), requests(4), jobs=1)) == [1] * 4
 
 
+def test_a_new_file_that_watch_matches_is_an_edit_but_a_runs_own_is_not(tmp_path):
+    sim = edited(tmp_path, "touch study.runs/own.sh", watch="**/*.sh")
+    assert ys(advance(sim, requests(4), jobs=1)) == [1] * 4
+    with pytest.raises(InputError, match=r"has changed: new\.sh"):
+        advance(edited(tmp_path / "b", "touch new.sh", watch="*.sh"), requests(4), jobs=1)
+
+
 def test_an_edit_ends_a_long_run_at_once(tmp_path):
     with pytest.raises(InputError, match="has changed"):
         advance(edited(tmp_path, "echo 2 > data; sleep 999"), requests(3), jobs=1)

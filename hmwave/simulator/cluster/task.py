@@ -20,6 +20,8 @@ from hmwave.simulator.results.inspector import Inspector
 from hmwave.simulator.results.journal import Journal
 from hmwave.simulator.simulator_settings import SimulatorSettings
 
+_WATCH_SECONDS = 300.0  # a thousand tasks may be asking one shared disk
+
 
 class Orders(BaseModel):
     """All that a task needs besides its requests, so that it never opens the run file."""
@@ -42,7 +44,9 @@ def perform(folder: Path, number: int) -> None:
     except FileNotFoundError:  # withdrawn while it was queued; another task has these runs
         return
     settings, home, root = orders.settings, orders.config_dir, orders.root
-    watch = EditWatch(SimulatorFiles(settings, home, root, installed=False), orders.files)
+    watch = EditWatch(
+        SimulatorFiles(settings, home, root, installed=False), orders.files, _WATCH_SECONDS
+    )
     journal = Journal(root, orders.study_id, orders.simulator)
     writer = ConfirmingWriter(journal, Task(folder.name, number).name)
     inputs, inspector = Inputs(settings, home), Inspector(settings, orders.readings, root)

@@ -19,7 +19,8 @@ _NUMBER = re.compile(rb"(?<![\w.])\d")
 class Copies:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._given: dict[int, tuple[os.stat_result, Path]] = {}  # by inode: a run may move one
+        # By path, and by inode too, since a run may move one.
+        self._given: dict[Path | int, tuple[os.stat_result, Path]] = {}
 
     def add(self, source: Path, target: Path) -> None:
         """A copy that can be edited and removed, even if its source is read-only."""
@@ -34,14 +35,14 @@ class Copies:
         dated = min(original.st_mtime, time.time() - _CLOCK_STEP)  # so that any write shows
         os.utime(target, (dated, dated))
         given = target.stat()
-        self._given[given.st_ino] = given, source
+        self._given[target] = self._given[given.st_ino] = given, source
 
     def leftovers(self) -> Leftovers:
         found = {}
         for name in files_in(self._folder) if self._given else ():
             now = (self._folder / name).stat()
-            if now.st_ino in self._given:
-                given, source = self._given[now.st_ino]
+            if copy := self._given.get(self._folder / name) or self._given.get(now.st_ino):
+                given, source = copy
                 if (now.st_mtime_ns, now.st_size) == (given.st_mtime_ns, given.st_size):
                     found[name] = False
                 elif now.st_size > given.st_size and _extends(self._folder / name, source):

@@ -70,9 +70,11 @@ class SimulatorFiles:
     def watched(self) -> list[str]:
         """The names that `watch` matches now."""
         patterns, home = map(os.path.expanduser, self._settings.watch), self._config_dir
-        return [
-            name for each in patterns for name in glob.glob(each, root_dir=home, recursive=True)
-        ]
+        names = (n for each in patterns for n in glob.glob(each, root_dir=home, recursive=True))
+        return sorted(name for name in names if self._counts(home / name))
+
+    def folders_of(self, names: list[str]) -> set[str]:
+        return {str(self._programs.source(name).parent) for name in names}
 
     def _templates(self) -> dict[str, str]:
         found = {}

@@ -16,11 +16,9 @@ from hmwave.simulator.local.tidying import tidy
 from hmwave.simulator.requests import Ending, Request
 from hmwave.simulator.results.inspector import Inspector
 from hmwave.simulator.results.journal import Outcome, Writer
-from hmwave.simulator.throttle import throttled
 from hmwave.simulator.trials import trials
 
 _PATROL_SECONDS = 0.05
-_WATCH_SECONDS = 1.0  # between looks for edits, besides the one after each run
 
 
 def usable_cores() -> int:
@@ -116,10 +114,9 @@ class Pool:
 
     def _look(self) -> None:
         """So that a long run is not left to finish in vain."""
-        look = throttled(self._touches, _WATCH_SECONDS)
         with self._noting_errors():
-            while not self._closed.wait(_WATCH_SECONDS):
-                look()
+            while not self._closed.wait(self._watch.pause):
+                self._touches()
 
     def _touches(self) -> int:
         try:
