@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from hmwave.cli.common import changing, run_argument, say
+from hmwave.cli.common import changing, run_argument, say, say_if_edited
 from hmwave.cli.progress import Progress, progress_line, read_note
 from hmwave.simulator.cluster.pace import obstacles, pace
 from hmwave.summary import describe, next_step, share
@@ -50,6 +50,7 @@ def status(run: Path, as_json: bool) -> None:
     with store.opened(run) as file:
         state = json.loads(store.read(file["state/status"]))
         newest = int(file["runs/wave"][-1]) if state["pending"] else 0
+    say_if_edited(run)
     note = read_note(run)
     queued = pace(store.runs_folder(run)) if newest and not note else None
     note = {"wave": newest, "doing": "with the scheduler", **queued} if queued else note

@@ -86,6 +86,7 @@ class Inquiry:
             self.ask(study, [], None)  # the next command starts with the control alone
             source.forget(probes)
             _stand_down(study, source, pending)
+            _reopen(study, _last_failures(study))
             raise HmwaveError(trouble)
         if passed:
             forget_results(source, pending, self.suspects)
@@ -153,10 +154,19 @@ def _stand_down(study: Study, source: Simulation, pending: list[Request]) -> Non
     forget_failures()
 
 
+def _last_failures(study: Study) -> list[int]:
+    """Stored ones that no good run follows. The trouble may have begun with them."""
+    runs = study.runs
+    last_good = runs.run_id[runs.status == OK].max()
+    return runs.run_id[(runs.status == FAILED) & (runs.run_id > last_good)].tolist()
+
+
 def _reopen(study: Study, run_ids: Sequence[int]) -> None:
     runs = study.runs
-    if (rows := (runs.status == FAILED) & np.isin(runs.run_id, run_ids)).any():
+    ours = (runs.origin != IMPORTED) & study.config.space.supports(runs.parameters)
+    if (rows := (runs.status == FAILED) & ours & np.isin(runs.run_id, run_ids)).any():
         study.runs = runs.changed(rows, status=PENDING, attempt=runs.attempt[rows] + 1, message="")
+        study.reopen(rows)
         study.save()
 
 

@@ -32,6 +32,7 @@ FILES = {
     "ensemble.csv": "a,y\n0.25,0.25\n",
 }
 ANSWERING = [
+    f"status {RUN}",
     f"sample {RUN} -n 5",
     f"predict {RUN} points.csv",
     f"export {RUN}",

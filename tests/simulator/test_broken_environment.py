@@ -105,6 +105,22 @@ def test_ticks_carry_the_question_through_a_scheduler(hmwave, tmp_path):
     assert counts() == (0, 0) and len(state()["waves"]) == 2
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_whenever_the_environment_breaks_only_true_failures_stay(hmwave, seed):
+    rng = np.random.default_rng(seed)
+    last = 9 if seed == 0 else rng.integers(4, 16)  # the wave's very last run, or any
+    corner = 'awk "BEGIN {exit $1 < 0.75}" && exit 1'
+    outage = f"[ ! -e ../../mended -a $(wc -l < ../../started) -gt {last} ] && {NO_LICENCE}"
+    begin(f"{outage}\n{corner}", first_wave=False)
+    command = "run-wave study.h5 --waves 2"
+    assert "no licence" in hmwave(command, status=1).stderr
+    Path("mended").touch()
+    hmwave(command)
+    for run in rows("export study.h5"):
+        assert run["status"] == ("ok" if float(run["a"]) < 0.75 else "failed")
+    hmwave("verify study.h5")
+
+
 def test_a_run_that_got_its_licence_in_time_is_left_to_finish(hmwave):
     control_came = "[ $(awk '$1 <= 10' ../../started | wc -l) -gt 10 ]"
     slow = (
