@@ -11,7 +11,7 @@ import operator
 import re
 import threading
 from collections.abc import Callable, Mapping
-from functools import reduce
+from functools import cache, reduce
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -24,7 +24,6 @@ Functions: TypeAlias = Mapping[str, Callable[..., Any]]
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 150
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _BOOLEANS = {"true": True, "false": False}
 
 
@@ -40,7 +39,7 @@ def _number_or_nan(cell: Any) -> float:
 
 
 def _parsed(text: Any) -> Any:
-    return np.vectorize(_number_or_nan, otypes=[float])(text)
+    return np.vectorize(cache(_number_or_nan), otypes=[float])(text)
 
 
 def numeric(value: Any) -> Any:
@@ -75,19 +74,8 @@ def _fold(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda a, b, *more: reduce(function, map(numeric, (a, b, *more)))
 
 
-def _check_dates(a: Any, b: Any) -> None:
-    """Dates are compared as text, which is right only if both sides are written alike."""
-    for day, other in ((a, b), (b, a)):
-        if isinstance(day, str) and _DATE.fullmatch(day):
-            for cell in map(str, np.ravel(other).tolist()):
-                if not _DATE.fullmatch(cell) and any(map(str.isdigit, cell)):
-                    raise ValueError(f"'{cell}' is not written like {day}; pass it through date()")
-
-
 def _comparison(compare: Callable[..., Any]) -> Callable[..., Any]:
     def compared(a: Any, b: Any) -> Any:
-        if is_text(a) and is_text(b):
-            _check_dates(a, b)
         if is_text(a) == is_text(b):
             return compare(a, b)
         if compare in (operator.eq, operator.ne):  # a word is merely unequal to a number
@@ -126,8 +114,8 @@ FUNCTIONS: Functions = {
     "pi": lambda: math.pi,
 }
 
-# Keyed by the class names of `ast`.
-_OPERATORS: Functions = {
+# Keyed by the class names of `ast`. A set of functions may replace them.
+OPERATORS: Functions = {
     "Add": _binary(operator.add),
     "Sub": _binary(operator.sub),
     "Mult": _binary(operator.mul),
@@ -147,14 +135,15 @@ _OPERATORS: Functions = {
     "LtE": _comparison(operator.le),
     "Gt": _comparison(operator.gt),
     "GtE": _comparison(operator.ge),
-    "In": lambda x, *options: _OPERATORS["Or"](*(_OPERATORS["Eq"](x, one) for one in options)),
-    "NotIn": lambda x, *options: np.logical_not(_OPERATORS["In"](x, *options)),
+    "In": lambda x, *options: OPERATORS["Or"](*(OPERATORS["Eq"](x, one) for one in options)),
+    "NotIn": lambda x, *options: np.logical_not(OPERATORS["In"](x, *options)),
 }
 
 _TOKEN = re.compile(
     r"""(?P<text>"[^"]*"|'[^']*')
       | `(?P<quoted>[^`]+)`
-      | (?P<date>\d{4}-\d\d?-\d\d?\b(?!\.))
+      | (?P<date>\d{4}-\d\d?-\d\d?)(?:(?P<clock>[T\ ]\d\d?:[\d:.]+(?:Z|[-+]\d\d:\d\d)?)|\b(?!\.))
+      | (?P<span>(?:\d+\.?\d*(?:ms|min|mo|s|m|h|d|w|y))+\b)
       | (?P<number>(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)
       | (?P<name>[^\W\d]\w*(?:\.(?!__)\w+)*)(?P<call>\s*\()?
       | (?P<symbol>[<>=!]=|\S)""",
@@ -182,6 +171,7 @@ class _Parser:
     def __init__(self, functions: Functions) -> None:
         self.functions = functions
         self.names: list[str] = []  # Python sees the nth as _n, so that any name will do
+        self.calls: set[str] = set()
 
     def parse(self, text: str) -> ast.expr:
         if len(text) > MAX_LENGTH:
@@ -198,7 +188,10 @@ class _Parser:
     def _python(self, token: re.Match[str]) -> str:
         name, symbol = token["quoted"] or token["name"], token["symbol"]
         if token["date"]:
-            return repr("-".join(part.zfill(2) for part in token["date"].split("-")))
+            day = "-".join(part.zfill(2) for part in token["date"].split("-"))
+            return repr(day + (token["clock"] or ""))
+        if token["span"]:
+            return f"Span({token[0]!r})" if "Span" in self.functions else token[0]
         if token["text"]:
             return repr(token["text"][1:-1])
         if token["number"]:
@@ -211,8 +204,9 @@ class _Parser:
         if token["name"] in _WORDS:
             return token[0]
         if token["call"]:
-            if name not in self.functions:
-                raise ValueError(f"unknown function '{name}'; {suggestion(name, self.functions)}")
+            if name not in (known := [each for each in self.functions if each.islower()]):
+                raise ValueError(f"unknown function '{name}'; {suggestion(name, known)}")
+            self.calls.add(name)
             return token[0]
         if token["name"] and name.lower() in _BOOLEANS:
             return name.capitalize()
@@ -241,7 +235,7 @@ class _Parser:
                 return ast.Name(self.names[int(alias[1:])])
             case ast.UnaryOp(op, operand):
                 return call(op, operand)
-            case ast.BinOp(left, op, right) if type(op).__name__ in _OPERATORS:
+            case ast.BinOp(left, op, right) if type(op).__name__ in OPERATORS:
                 return call(op, left, right)
             case ast.BoolOp(op, parts):
                 return call(op, *parts)
@@ -288,6 +282,7 @@ class Expression:
             raise ValueError(f"cannot read '{shown}': {error}") from None
         self.text = text
         self.names = frozenset(parser.names)
+        self.calls = frozenset(parser.calls)
         self._functions = functions
 
     def evaluate(self, values: Mapping[str, Any]) -> Any:
@@ -297,7 +292,7 @@ class Expression:
                 raise ValueError(f"unknown name '{name}'; {suggestion(name, values)}")
         evaluator = _thread.evaluator
         evaluator.names = {name: values[name] for name in self.names}
-        evaluator.functions = {**self._functions, **_OPERATORS}
+        evaluator.functions = {**OPERATORS, **self._functions}
         try:
             with np.errstate(all="ignore"):
                 result = evaluator.eval(self.text, self._tree)

@@ -94,7 +94,7 @@ def test_a_missing_value_satisfies_no_condition():
         ("a in 3", "needs a list"),
         ("lamda + 1", "did you mean 'lambda'"),
         ("scheme * 3", "'upwind' is not a number"),
-        ("'20/07/2015' >= 2015-07-01", r"pass it through date\(\)"),
+        ("a + 6h", "not a whole formula"),
         ("__import__('os')", "unknown function"),
         ("a.__class__", "unexpected"),
         ("[a][0]", "only arithmetic"),

@@ -146,9 +146,9 @@ def test_rows_of_a_table_find_their_cells_in_any_order(tmp_path):
     assert "y[a][0.1] has several values" in read(tmp_path, read={"file": "o.csv"})
 
 
-def test_dates_match_whether_or_not_they_have_a_time(tmp_path):
+def test_a_date_matches_its_only_row_whatever_the_clock(tmp_path):
     returned = {"day": ["2020-01-02 00:00:00", "2020-01-01 12:00:00"], "y": [5, 6]}
-    assert read(tmp_path, returned, coordinates={"day": ["2020-01-01", "2020-01-02"]}) == [-1, 5]
+    assert read(tmp_path, returned, coordinates={"day": ["2020-01-01", "2020-01-02"]}) == [6, 5]
 
 
 @pytest.mark.parametrize("labelled", [True, False])

@@ -1,6 +1,9 @@
 """Reading the files that a field's entry names into the entry, so that it stands alone."""
 
 import math
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +12,25 @@ from pydantic import TypeAdapter, ValidationError
 
 from hmwave.arrays import Array
 from hmwave.config.fields import MOST_CORRELATED, Errors, flat, pack
-from hmwave.errors import InputError, suggestion
-from hmwave.expressions import truth
-from hmwave.simulator.readers import formula
-from hmwave.simulator.readers.axes import MOST_CELLS, Coordinate, cells_of, shape_of
-from hmwave.simulator.readers.formats import table_source
-from hmwave.simulator.readers.variables import variable
-from hmwave.tables import Table, parse_table, read_table, to_number
+from hmwave.config.measurements import Measured, codes_of, combined
+from hmwave.config.sheets import (
+    AxisFile,
+    ForcingFile,
+    GridSheet,
+    Sheet,
+    ValuesFile,
+    observed_files,
+    settings_of,
+)
+from hmwave.errors import InputError
+from hmwave.expressions import is_text
+from hmwave.simulator.readers import stamps
+from hmwave.simulator.readers.axes import MOST_CELLS, Coordinate, shape_of
+from hmwave.simulator.readers.calendars import REAL
+from hmwave.simulator.readers.sources import Sources
+from hmwave.simulator.readers.times import DAY, Times
+from hmwave.tables import parse_table, read_table, to_number
+from hmwave.tables.cells import loosely
 
 ROUNDING = 1e-3  # of correlations, as a file written with few digits would have
 
@@ -26,139 +41,179 @@ def is_field(entry: Any) -> bool:
 
 def with_files(name: str, entry: dict[str, Any], folder: Path) -> dict[str, Any]:
     """The entry, with values in place of files. Other faults are left for the schema to report."""
-    if not isinstance(entry["coordinates"], dict):
+    if not isinstance(written := entry["coordinates"], dict):
         return entry
-    axes = {key: _axis(key, given, folder) for key, given in entry["coordinates"].items()}
-    entry = entry | {"coordinates": axes}
-    try:
-        grid = TypeAdapter(dict[str, Coordinate]).validate_python(axes)
-    except ValidationError:
-        return {"coordinates": axes}
-    if not grid or math.prod(shape_of(grid)) > MOST_CELLS:
-        return {"coordinates": axes}
-    sheet = None
-    if _names_file(given := entry.get("observed")):
-        sheet = _Sheet(_keys("observed", given, "value", "where"), grid, folder)
-        entry["observed"] = sheet.column(sheet.settings.get("value", name), math.nan)
-    for key in ("sd", "discrepancy"):
-        if entry.get(key) is not None and isinstance(entry.get("observed"), list):
-            entry[key] = _errors(entry[key], entry["observed"], sheet, folder)
-    if isinstance(entry.get("forcing"), dict):
-        entry["forcing"] = {k: _driver(k, v, grid, folder) for k, v in entry["forcing"].items()}
+    with observed_files(folder) as sources:
+        axes = {key: _axis(key, given, sources) for key, given in written.items()}
+        entry = entry | {"coordinates": axes}
+        try:
+            grid = TypeAdapter(dict[str, Coordinate]).validate_python(axes)
+        except ValidationError:
+            return {"coordinates": axes}
+        if not grid or math.prod(shape_of(grid)) > MOST_CELLS:
+            return {"coordinates": axes}
+
+        def opened(settings: ValuesFile, name: str, spare: bool = False) -> GridSheet:
+            own = {k: v for k, v in written.items() if _names_file(v) and isinstance(v, dict)}
+            known = {k: v.get("column") for k, v in own.items() if v["file"] == settings.file}
+            return GridSheet(sources, settings, name, grid, known, spare)
+
+        listed = None
+        if _names_file(given := entry.get("observed")):
+            settings = settings_of(ValuesFile, "observed", given)
+            sheet, codes = opened(settings, name), codes_of(entry.get("missing"), settings.missing)
+            entry, listed = entry | _observed(sheet, entry, codes), sheet.cells
+        elif isinstance(given, list) and (codes := codes_of(entry.get("missing"))):
+            entry["observed"] = [None if to_number(str(v)) in codes else v for v in flat(given)]
+        for key in ("sd", "discrepancy"):
+            if entry.get(key) is not None and isinstance(entry.get("observed"), list):
+                entry[key] = _errors(entry[key], entry["observed"], listed, folder)
+        if isinstance(forcing := entry.get("forcing"), dict):
+            entry["forcing"] = dict(forcing)
+            for key in filter(lambda key: _names_file(forcing[key]), forcing):
+                own = settings_of(ForcingFile, f"forcing.{key}", forcing[key])
+                entry["forcing"][key] = _driver(key, own, opened(own, key, spare=True), grid)
     return entry
 
 
 def _names_file(given: Any) -> bool:
     if isinstance(given, str):
-        return to_number(given) is None
+        return Measured.of(given) is None
     return isinstance(given, dict) and "file" in given
 
 
-def _keys(place: str, given: Any, *others: str) -> dict[str, Any]:
-    settings = given if isinstance(given, dict) else {"file": given}
-    for key, value in settings.items():
-        if key not in (known := ("file", *others)):
-            raise InputError(f"{place}: unknown key '{key}'; {suggestion(key, known)}")
-        if key in ("file", "value", "where") and not isinstance(value, str):
-            raise InputError(f"{place}.{key}: expected text")
-    return settings
-
-
-def _axis(name: str, given: Any, folder: Path) -> Any:
-    """The distinct values of a column, in order if they are numbers or dates."""
+def _axis(name: str, given: Any, sources: Sources) -> Any:
+    """The distinct values of a column, in order if they are numbers or times."""
     if not _names_file(given):
         return given
-    settings = _keys(f"coordinates.{name}", given, "location", "period")
-    table = read_table(folder / settings["file"])
-    first = np.sort(np.unique(_cells(table, name), return_index=True)[1])
-    values, columns = _cells(table, name)[first], settings.get("location", [])
-    if not isinstance(columns, list):
-        raise InputError(f"coordinates.{name}.location: expected columns, such as [x, y]")
-    if not columns and all(str(value).lstrip("-")[:1].isdigit() for value in values):
-        values = np.sort(values)
-    location = {column: table.numbers(column)[first].tolist() for column in columns}
-    return settings | {"values": values.tolist(), "location": location}
+    settings = settings_of(AxisFile, f"coordinates.{name}", given)
+    sheet = Sheet(sources, settings, {name: settings.column})
+    found, kept = sheet.places(name), settings.model_dump(include={"file", "period", "calendar"})
+    timed = isinstance(found, Times)
+    gaps = np.isnan(found.clock) if timed else found == "" if is_text(found) else np.isnan(found)
+    for row in np.flatnonzero(gaps)[:1]:
+        raise InputError(f"{sheet.rows.place(row)}: no {name}; leave such rows out with 'where'")
+    values, first = np.unique(found.utc if timed else found, return_index=True)
+    if timed:
+        values = _labels(found.map(lambda array: array[first]))
+        if found.calendar != REAL:
+            kept["calendar"] = kept["calendar"] or found.calendar
+    elif is_text(found):
+        _refuse_respelt(sheet, values, first)
+    if settings.location or not all(str(value).lstrip("-")[:1].isdigit() for value in values):
+        values, first = values[np.argsort(first)], np.sort(first)
+    location = {column: sheet.numbers(column)[first].tolist() for column in settings.location}
+    kept = {key: value for key, value in kept.items() if value is not None}
+    return kept | {"values": values.tolist(), "location": location}
 
 
-def _cells(table: Table, name: str) -> Array:
-    source = table_source(table)
-    if (column := source.get(name)) is None:
-        raise InputError(source.lacks(name))
-    return column.values
+def _labels(times: Times) -> Array:
+    """As they were written, if that is ISO 8601. A mean of a day or a month is named by it."""
+    if times.text is not None and all(map(stamps.ISO.fullmatch, times.text)):
+        return times.text
+    if times.low is not None and times.high is not None:
+        days = (times.high - times.low) / DAY
+        grain: Any = (
+            "day" if np.all(days == 1) else "month" if np.all(abs(days - 30) <= 2) else None
+        )
+        times = replace(times, grain=grain or times.grain)
+    return replace(times, text=None).written()
 
 
-class _Sheet:
-    """A table with a row for some of a field's cells."""
-
-    def __init__(
-        self,
-        settings: dict[str, Any],
-        grid: dict[str, Coordinate],
-        folder: Path,
-        spare: bool = False,
-    ) -> None:
-        """`spare` rows, which are not on the grid, may be passed over."""
-        self.settings, self.size = settings, math.prod(shape_of(grid))
-        self.table = table = read_table(folder / settings["file"])
-        kept = np.ones(len(table), dtype=bool)
-        if "where" in settings:
-            where = formula(settings["where"])
-            kept &= truth(where.evaluate({name: _cells(table, name) for name in where.names}))
-        cells = cells_of(grid, {name: _cells(table, name) for name in grid})
-        if not spare and len(astray := np.flatnonzero(kept & (cells < 0))):
-            at = ", ".join(f"{name} = {table.text(name)[astray[0]]}" for name in grid)
+def _refuse_respelt(sheet: Sheet, labels: Array, rows: Array) -> None:
+    spellings: dict[str, str] = {}
+    for row, label in sorted(zip(rows.tolist(), labels, strict=True)):
+        if (other := spellings.setdefault(loosely(label), label)) != label:
             raise InputError(
-                f"{table.place(astray[0])}: {at} is not among the coordinates; "
-                "add it to them, or leave such rows out with 'where'"
+                f"{sheet.rows.place(row)}: '{label}' is nearly '{other}'; spell both alike,"
+                " or if they do differ, list the axis's values in the config"
             )
-        self.rows = np.flatnonzero(kept & (cells >= 0))
-        self.cells = cells[self.rows]
-        first = np.unique(self.cells, return_index=True)[1]
-        if len(again := np.delete(self.rows, first)):
-            raise InputError(f"{table.place(again[0])}: an earlier row has the same coordinates")
-
-    def column(self, name: str, gap: float) -> list[Any]:
-        values = np.full(self.size, gap)
-        values[self.cells] = self.table.numbers(name)[self.rows]
-        return [None if math.isnan(value) else value for value in values.tolist()]
-
-    def sizes(self, given: Any, needed: Array) -> Any:
-        """Standard deviations, if `given` is the name of a column of them."""
-        if not isinstance(given, str) or to_number(given.removesuffix("%")) is not None:
-            return given
-        values = self.table.numbers(given)[self.rows]
-        if len(bad := self.rows[needed[self.cells] & ~(values >= 0)]):
-            raise InputError(f"{self.table.place(bad[0])}: '{given}' must be a standard deviation")
-        return [value or 0.0 for value in self.column(given, 0.0)]
 
 
-def _driver(name: str, given: Any, grid: dict[str, Coordinate], folder: Path) -> Any:
-    if not _names_file(given):
+def _observed(
+    sheet: GridSheet, entry: dict[str, Any], codes: Collection[float | str]
+) -> dict[str, Any]:
+    """`observed`, and the errors that are in columns or that replicates change."""
+    measured = sheet.observations(codes)
+    values = np.array([each.value for each in measured])
+    exact = np.isfinite(values) & np.array([not each.side for each in measured])
+    groups = sheet.by_cell(np.isfinite(values))
+    errors = {key: _in_full(entry.get(key)) for key in ("sd", "discrepancy")}
+    sds = {key: _row_sds(sheet, own.get("sd"), values, exact) for key, own in errors.items()}
+    observed: list[Any] = [None] * sheet.size
+    sizes = {key: [0.0] * sheet.size for key in errors}
+    for cell, rows in groups.items():
+        own, sd = measured[rows[0]], float(sds["sd"][rows[0]])
+        if len(rows) > 1:
+            independent = not errors["sd"].get("length")
+            own, sd = combined([measured[r] for r in rows], sds["sd"][rows].tolist(), independent)
+        observed[cell], sizes["sd"][cell] = own.entry, sd
+        sizes["discrepancy"][cell] = float(sds["discrepancy"][rows].max())
+    result: dict[str, Any] = {"observed": observed}
+    repeated = len(groups) < np.isfinite(values).sum()
+    for key, given in errors.items():
+        if _is_column(given.get("sd")) or (repeated and key == "sd" and sds[key].any()):
+            result[key] = given | {"sd": sizes[key]}
+    return result
+
+
+def _in_full(errors: Any) -> dict[str, Any]:
+    return dict(errors) if isinstance(errors, dict) else {"sd": errors}
+
+
+def _is_column(given: Any) -> bool:
+    return isinstance(given, str) and to_number(given.removesuffix("%")) is None
+
+
+def _row_sds(sheet: GridSheet, given: Any, values: Array, needed: Array) -> Array:
+    """Zero where `given` is at fault, which the schema then reports."""
+    if _is_column(given):
+        sds = sheet.numbers(given)
+        for row in np.flatnonzero(needed & ~(sds >= 0))[:1]:
+            raise InputError(f"{sheet.rows.place(row)}: '{given}' must be a standard deviation")
+        return np.where(sds >= 0, sds, 0)
+    with suppress(ValidationError):
+        if len(own := Errors.model_validate({"sd": given}).sd) in (1, sheet.size):
+            own = own if len(own) == 1 else [own[cell] for cell in sheet.cells]
+            # A percentage is of the cell's mean, or the smaller replicates would weigh more.
+            known, cells = np.isfinite(values), sheet.cells
+            sums = np.bincount(cells[known], values[known], sheet.size)
+            means = sums / np.bincount(cells[known], minlength=sheet.size).clip(1)
+            return Errors(sd=own).sizes(means[cells])
+    return np.zeros(len(values))
+
+
+def _driver(name: str, settings: ForcingFile, sheet: GridSheet, grid: dict[str, Coordinate]) -> Any:
+    found = sheet.numbers(sheet.name, codes_of(None, settings.missing))
+    groups = sheet.by_cell(np.isfinite(found))
+    for cell in range(1, sheet.size):
+        if cell not in groups:
+            axis, coordinate = next(iter(grid.items()))
+            label = coordinate.places[0][cell % len(coordinate.places[0])]
+            raise InputError(f"{sheet.source.label}: no '{name}' for {axis} = {label}")
+    for rows in (rows for rows in groups.values() if np.ptp(found[rows])):
+        raise InputError(f"{sheet.rows.place(rows[1])}: an earlier row has the same coordinates")
+
+    def by_cell(column: Array) -> list[float]:
+        return [float(column[groups[c][0]]) if c in groups else 0.0 for c in range(sheet.size)]
+
+    if not _is_column(sd := settings.sd):
+        return {"values": by_cell(found), "sd": sd}
+    return {"values": by_cell(found), "sd": by_cell(_row_sds(sheet, sd, found, sheet.cells > 0))}
+
+
+def _errors(given: Any, observed: list[Any], listed: Array | None, folder: Path) -> Any:
+    errors = _in_full(given)
+    measured = [Measured.of(value) for value in flat(observed)]
+    if None in measured:
         return given
-    settings = _keys(f"forcing.{name}", given, "value", "where", "sd")
-    sheet = _Sheet(settings, grid, folder, spare=True)
-    values = sheet.column(settings.get("value", name), math.nan)
-    if None in values[1:]:
-        axis, coordinate = next(iter(grid.items()))
-        label = coordinate.places[0][values.index(None, 1) % len(coordinate.places[0])]
-        raise InputError(f"{sheet.table.source}: no '{name}' for {axis} = {label}")
-    sd = sheet.sizes(settings.get("sd", 0.0), np.arange(sheet.size) > 0)
-    return {"values": [value or 0.0 for value in values], "sd": sd}
-
-
-def _errors(given: Any, observed: list[Any], sheet: _Sheet | None, folder: Path) -> Any:
-    errors = dict(given) if isinstance(given, dict) else {"sd": given}
-    values = variable([math.nan if v is None else v for v in flat(observed)]).values
-    if values.dtype != float:
-        return given
-    if sheet and "sd" in errors:
-        errors["sd"] = sheet.sizes(errors["sd"], np.isfinite(values))
+    values = np.array([math.nan if each.side else each.value for each in filter(None, measured)])
     keys = [key for key in ("covariance", "correlation") if isinstance(errors.get(key), str)]
     if not keys:
         return errors
     if len(keys) > 1 or ("sd" in errors) != (keys == ["correlation"]):
         raise InputError("give `covariance` alone, or `correlation` with `sd`")
-    matrix = _on_cells(folder / errors[keys[0]], values, sheet)
+    matrix = _on_cells(folder / errors[keys[0]], values, listed)
     seen, spread = np.isfinite(values), np.sqrt(matrix.diagonal())
     sd = np.zeros(len(values))
     sd[seen] = spread
@@ -177,10 +232,12 @@ def _errors(given: Any, observed: list[Any], sheet: _Sheet | None, folder: Path)
     return errors | {"packed": pack(_valid(correlation, errors[keys[0]]))}
 
 
-def _on_cells(path: Path, observed: Array, sheet: _Sheet | None) -> Array:
+def _on_cells(path: Path, observed: Array, listed: Array | None) -> Array:
     """The matrix for the observed cells, in their order. The file's is that of the observations."""
     matrix, seen = _matrix(path), np.flatnonzero(np.isfinite(observed))
-    listed = sheet.cells if sheet else np.arange(len(observed))
+    listed = np.arange(len(observed)) if listed is None else listed
+    if len(np.unique(listed)) < len(listed):
+        raise InputError(f"{path}: with a matrix, a cell may have only one row of observations")
     for cells in (listed, listed[np.isfinite(observed[listed])], np.arange(len(observed))):
         if matrix.shape == (len(cells), len(cells)):
             order = np.argsort(cells)
@@ -204,12 +261,12 @@ def _matrix(path: Path) -> Array:
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: cannot read the matrix: {error}") from None
     _check_size(path, (len(lines) - 1) ** 2)
-    try:
-        table = parse_table(lines, str(path), 1, [str(i) for i in range(len(lines))])
-        return np.column_stack([table.numbers(name) for name in table.columns])
-    except InputError:
-        table = read_table(path)
-        return np.column_stack([table.numbers(name) for name in table.columns[-len(table) :]])
+    with suppress(InputError):
+        table = parse_table(lines, str(path), [str(i) for i in range(len(lines))])
+        if len(table) == len(lines):
+            return np.column_stack([table.numbers(name) for name in table.columns])
+    table = read_table(path)
+    return np.column_stack([table.numbers(name) for name in table.columns[-len(table) :]])
 
 
 def _check_size(path: Path, size: int) -> None:

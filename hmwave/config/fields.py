@@ -9,12 +9,14 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from hmwave import fields
 from hmwave.arrays import Array
+from hmwave.config.measurements import LIMIT, Measured
 from hmwave.config.outputs import Output, Spread, check_range
 from hmwave.emulators.settings import FieldEmulator
 from hmwave.errors import suggestion
 from hmwave.settings import Positive, Section
 from hmwave.simulator.readers import Reading
 from hmwave.simulator.readers.axes import MOST_CELLS, shape_of
+from hmwave.simulator.readers.times import Span
 from hmwave.tables import to_number
 
 MOST_CORRELATED = 5000  # observations of one field whose errors are correlated
@@ -52,13 +54,19 @@ def _unpack(text: str, size: int) -> Array:
     return matrix
 
 
+def _days(given: Any) -> Any:
+    """Times are counted in days, so 6h is 0.25."""
+    timed = isinstance(given, str) and to_number(given) is None
+    return float(np.asarray(Span.of(given))) if timed else given
+
+
 class Errors(Section):
     """The size of a field's errors, and how they are correlated. A bare value is short for `sd`."""
 
     sd: Annotated[list[Spread], BeforeValidator(flat)]
     """One for all cells or one for each, absolute or as a percentage; or a column of the
     observations' table."""
-    length: dict[str, Positive] = Field(default_factory=dict)
+    length: dict[str, Annotated[Positive, BeforeValidator(_days)]] = Field(default_factory=dict)
     """The correlation length along each axis; errors are independent along the others."""
     kernel: Literal["exponential", "matern", "squared_exponential"] = "exponential"
     covariance: str | None = None
@@ -117,6 +125,8 @@ class FieldOutput(Reading):
 
     observed: Annotated[list[float | None], BeforeValidator(flat)] | None = None
     """A value for each cell, null at the gaps; or {file: TABLE}, with a row for each value."""
+    limits: dict[int, str] = Field(default_factory=dict)
+    """The cells, counted from 0, for which `observed` gave a detection limit such as <0.5."""
     sd: Errors | None = None
     """The observations' errors."""
     discrepancy: Errors | None = None
@@ -130,14 +140,19 @@ class FieldOutput(Reading):
 
     @model_validator(mode="before")
     @classmethod
-    def _lone_length(cls, given: Any) -> Any:
-        """`length: 3` is for every axis."""
+    def _short_forms(cls, given: Any) -> Any:
+        """`length: 3` is for every axis, and limits stand among the observations."""
         axes, given = given.get("coordinates"), dict(given)
         for key in ("sd", "discrepancy"):
             errors = given.get(key)
             lone = isinstance(errors, dict) and isinstance(errors.get("length"), str | int | float)
             if lone and isinstance(axes, dict):
                 given[key] = errors | {"length": dict.fromkeys(axes, errors["length"])}
+        if isinstance(given.get("observed"), list):
+            cells = enumerate(observed := list(flat(given["observed"])))
+            if limits := {at: c for at, c in cells if isinstance(c, str) and LIMIT.fullmatch(c)}:
+                known = [None if at in limits else cell for at, cell in enumerate(observed)]
+                given |= {"observed": known, "limits": limits}
         learned = given.get("discrepancy")
         if isinstance(learned, dict) and "learn" in learned and "sd" not in learned:
             given["discrepancy"] = learned | {"sd": _scatter(given.get("observed"))}
@@ -161,6 +176,9 @@ class FieldOutput(Reading):
         for key, values in lists.items():
             if len(values) != self.size:
                 raise ValueError(f"`{key}` has {len(values)} values, for {self.size} cells")
+        for cell, limit in self.limits.items():
+            if not (0 <= cell < self.size and (own := Measured.of(limit)) and own.side):
+                raise ValueError(f"'{limit}' is not a limit such as <0.5, at one of the cells")
         self._check_target()
         self._check_steps()
         return self
@@ -177,9 +195,9 @@ class FieldOutput(Reading):
                 raise ValueError("`observed` is missing")
         elif not (self.sd or self.discrepancy):
             raise ValueError("`sd` is missing: how uncertain are the observations?")
-        elif not len((own := self.field("", 0, "auto")).seen):
+        elif not len((own := self.field("", 0, "auto")).seen) and not self.limits:
             raise ValueError("every observation is a gap; leave `observed` out")
-        elif len(exact := np.flatnonzero(self.target(1)[1] == 0)):
+        elif len(exact := np.flatnonzero((self.target(1)[1:] == 0).all(axis=0))):
             cell = fields.cell_names("", own.axes)[exact[0]]
             raise ValueError(f"the standard deviation at {cell} is zero, which no run could match")
         elif own.correlated and len(own.seen) > MOST_CORRELATED:
@@ -226,10 +244,12 @@ class FieldOutput(Reading):
         if self.observed is None:
             same = Output(range=self.range).target(cutoff)
             return np.repeat(np.array(same)[:, None], self.size, axis=1)
-        values = self._values
+        values, sides = self._values, np.full(self.size, "")
+        for cell, limit in self.limits.items():
+            values[cell], sides[cell] = Measured.of(limit) or (np.nan, "")
         sd = np.sqrt(sum(e.sizes(values) ** 2 for e in (self.sd, self.discrepancy) if e))
         sd = np.where(np.isnan(values), np.inf, sd)
-        return np.array([np.nan_to_num(values), sd, sd])
+        return np.array([np.nan_to_num(values), *(np.where(sides == s, np.inf, sd) for s in "<>")])
 
 
 def check_together(outputs: dict[str, Output | FieldOutput]) -> None:

@@ -2,41 +2,60 @@
 
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from hmwave.config.field_files import is_field, with_files
+from hmwave.config.measurements import (
+    LIMIT,
+    Measured,
+    code_hint,
+    codes_of,
+    combined,
+    grouping,
+    undeclared_code,
+)
+from hmwave.config.outputs import absolute
+from hmwave.config.sheets import File, observed_files, settings_of
 from hmwave.errors import InputError, suggestion
-from hmwave.expressions import truth
-from hmwave.settings import OneOrMore, Section
-from hmwave.simulator.readers import formula
-from hmwave.tables import Table, read_table, to_number
+from hmwave.settings import OneOrMore
+from hmwave.simulator.readers import formula, stamps
+from hmwave.simulator.readers.rows import Rows
+from hmwave.simulator.readers.variables import Variable
+from hmwave.tables import Table, to_number
+from hmwave.tables.cells import is_figure
 
 MAX_TARGETS = 100_000
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}]+?)\s*\}\}")
-_OTHER_DATE = re.compile(r"\d+[/.]\d+[/.]\d+|\d\d?[- ](\d\d?|[A-Za-z]{3,9})[- ]\d+")
+_ISO_DAY = re.compile(r"\d{4}-\d\d?-\d\d?")
 _NUMBERS = {"observed", "sd", "discrepancy", "missing"}
-_TEXTS = {"file", "after", "until", "pattern"}  # the keys of `read` that are not formulas
+_TEXTS = {
+    "file",
+    "after",
+    "until",
+    "pattern",
+    "sheet",
+    "skip",
+}  # the keys of `read` that are not formulas
 _LIMITS = {"range", "valid"}  # numbers too, but an empty cell leaves that side open
 
 
-class Observations(Section):
+class Observations(File):
     """A table with a row for each target, which fills the entry's {{column}} placeholders."""
 
-    file: str
-    """The table, relative to the config."""
     dates: dict[str, str] = Field(default={})
-    """Columns to rewrite as 2015-07-20, with the form that each has: `day: "%d/%m/%Y"`."""
+    """Columns to rewrite as 2015-07-20 or 2015-07-20 14:30, by their forms: `day: "%d/%m/%Y"`."""
     match: dict[str, str] = Field(default={})
     """Keeps the rows whose cell has this shape, and names its parts: `name: T{{depth}}_{{day}}`."""
-    where: str | None = None
-    """Keeps the rows for which this formula holds."""
+    missing: Annotated[list[Any], OneOrMore] = Field(default=[])
+    """Numbers or words that mark a row as having no observation."""
     name: str | None = None
     """The outputs' names, if the entry's own key is only a label."""
     transpose: Annotated[list[str], OneOrMore] | None = None
@@ -75,17 +94,6 @@ def _is_rule(entry: Any) -> bool:
     return isinstance(entry, dict) and "observations" in entry
 
 
-def _settings(given: Any) -> Observations:
-    try:
-        return Observations.model_validate(given if isinstance(given, dict) else {"file": given})
-    except ValidationError as error:
-        detail = error.errors()[0]
-        key, cause = str(detail["loc"][0]), detail["msg"].lower()
-        if detail["type"] == "extra_forbidden":
-            cause = f"unknown key; {suggestion(key, Observations.model_fields)}"
-        raise InputError(f"observations.{key}: {cause}") from None
-
-
 @dataclass(frozen=True)
 class _Row:
     """One target's cells, by name, and the parts that `match` found in them."""
@@ -112,20 +120,17 @@ class _Row:
             raise InputError(f"{self.place}: {name} '{self.parts[name]}' is not a number")
         return number
 
-    def with_date(self, name: str, form: str) -> "_Row":
-        day = formula("date(cell, form)")
-        try:
-            text = day.evaluate({"cell": self.text(name), "form": form})
-        except ValueError as error:
-            raise InputError(f"{self.place}: column '{name}': {error}") from None
-        return _Row(self.sheet, self.index, self.parts | {name: text})
-
     def fill(self, template: str, into_formula: bool = False) -> str:
         def cell(found: re.Match[str]) -> str:
             if not (text := self.text(found[1])):
                 raise self.gap(found[1])
             quoted = template[: found.start()].endswith(("'", '"'))
-            if into_formula and not quoted and _OTHER_DATE.fullmatch(text):
+            if (
+                into_formula
+                and not quoted
+                and stamps.DATE_LIKE.match(text)
+                and not _ISO_DAY.match(text)
+            ):
                 raise InputError(
                     f"{self.place}: the date '{text}' would be taken for arithmetic; give its form"
                     f' under observations, as in dates: {{{found[1]}: "%d/%m/%Y"}}'
@@ -143,68 +148,130 @@ class _Sheet:
     """A table as targets by fields, whichever way round it was written."""
 
     def __init__(self, table: Table, rows: list[str] | None) -> None:
-        self._table = table
+        self.table = table
         self._rows = rows
-        self._texts: dict[str, list[str]] = {}
+        self.turned = bool(rows)
         if rows and len(rows) != len(table):
             count = f"'transpose' names {len(rows)} rows, but there are {len(table)}"
             raise InputError(f"{table.source}: {count}")
 
     def __len__(self) -> int:
-        return len(self._headings if self._rows else self._table)
+        return len(self._headings if self._rows else self.table)
 
     @cached_property
     def _headings(self) -> list[str]:
-        return [name for name in self._table.columns if name]
+        return [name for name in self.table.columns if name]
 
     def place(self, index: int) -> str:
         if self._rows:
-            return f"{self._table.place(0)}: column {index + 1}"
-        return self._table.place(index)
+            return f"{self.table.place(0)}: column {index + 1}"
+        return self.table.place(index)
 
     def text(self, name: str, index: int) -> str:
         if self._rows and name == "name":
             return self._headings[index]
         column, row = self._cell(name, index)
-        if column not in self._texts:
-            self._texts[column] = self._table.text(column)
-        return self._texts[column][row]
+        return self.table.text_array(column)[row]
 
     def number(self, name: str, index: int) -> float:
-        return self._table.number(*self._cell(name, index))
+        return self.table.number(*self._cell(name, index))
 
     def _cell(self, name: str, index: int) -> tuple[str, int]:
         if not self._rows:
-            nameless = name == "row_name" and name not in self._table.columns
+            nameless = name == "row_name" and name not in self.table.columns
             return "" if nameless else name, index
         if name not in self._rows:
             hint = suggestion(name, ["name", *self._rows])
-            raise InputError(f"{self._table.source}: no row '{name}'; {hint}")
+            raise InputError(f"{self.table.source}: no row '{name}'; {hint}")
         return self._headings[index], self._rows.index(name)
 
 
 def _targets(
     key: str, entry: dict[str, Any], folder: Path
 ) -> Iterator[tuple[str, dict[str, Any], str]]:
-    settings = _settings(entry["observations"])
+    settings = settings_of(Observations, "observations", entry["observations"])
     template = {name: value for name, value in entry.items() if name != "observations"}
-    path = folder / settings.file
-    sheet = _Sheet(read_table(path), settings.transpose)
+    rows = _rows(settings, set(_PLACEHOLDER.findall(f"{key} {entry}")), folder)
+    codes = codes_of(template.get("missing"), settings.missing)
+    columns = _PLACEHOLDER.findall(str(template.get("observed")))
+    for column in columns:
+        rows = [r for r in rows if not {r.text(column), to_number(r.text(column))} & codes]
+        values = np.array([to_number(row.text(column)) for row in rows], dtype=float)
+        if (odd := undeclared_code(values)) is not None:
+            raise InputError(f"{rows[odd].place}: {code_hint(values[odd])}")
+    named: dict[str, list[_Row]] = {}
+    for row in rows:
+        named.setdefault(row.fill(settings.name or key), []).append(row)
+    if not named:
+        raise InputError(f"{folder / str(settings.file)}: every observation is missing")
+    for name, group in named.items():
+        targets = [_target(template, row) for row in group]
+        if len(group) > 1 and columns and name != (settings.name or key) and _alike(group, targets):
+            group, targets = group[:1], [_pooled(targets)]
+        yield from ((name, target, row.place) for target, row in zip(targets, group, strict=True))
+
+
+def _rows(settings: Observations, wanted: set[str], folder: Path) -> list[_Row]:
+    if settings.kind not in ("table", "text") or not settings.file:
+        raise InputError("observations: expected the `file` of a table or a workbook")
+    with observed_files(folder) as sources:
+        table = sources.table(settings, () if settings.transpose else wanted)
+    sheet, path = _Sheet(table, settings.transpose), table.source
     if len(sheet) > MAX_TARGETS:
         raise InputError(f"{path}: {len(sheet):,} observations; at most {MAX_TARGETS:,} are read")
     rows = [_Row(sheet, index) for index in range(len(sheet))]
     for column, shape in settings.match.items():
         rows = list(_matching(rows, column, shape))
-    for column, form in settings.dates.items():
-        rows = [row.with_date(column, form) for row in rows]
+    for column, form in settings.dates.items() if rows else ():
+        with _placing(rows, [column], f"column '{column}'"):
+            cells = np.array([row.text(column) for row in rows], dtype=object)
+            written = replace(stamps.as_times(cells, form), text=None).written()
+        rows = [replace(r, parts=r.parts | {column: t}) for r, t in zip(rows, written, strict=True)]
     if settings.where and rows:
         rows = _holding(rows, settings.where)
     if not rows:
         cause = "no row passes 'match' and 'where'" if len(sheet) else "there are no rows"
         raise InputError(f"{path}: {cause}")
-    for row in rows:
-        target = {name: _filled(value, row, name) for name, value in template.items()}
-        yield row.fill(settings.name or key), target, row.place
+    # Among names, `total` may well be an output's. Under dates or numbers, it is a sum.
+    summed = not sheet.turned and table.ends_in_total and rows[-1].index == len(table) - 1
+    if summed and len(rows) > 1 and is_figure(table.text(next(filter(None, table.columns)))[0]):
+        raise InputError(f"{rows[-1].place}: this row sums up the others; use 'where'")
+    return rows
+
+
+def _target(template: dict[str, Any], row: _Row) -> dict[str, Any]:
+    """A detection limit stands as it is, and needs no sd."""
+    column = _PLACEHOLDER.fullmatch(str(template.get("observed")))
+    if column and (limit := LIMIT.fullmatch(row.text(column[1]))):
+        value = row.sheet.table.parse(limit[2], 0 if row.sheet.turned else row.index, column[1])
+        blank = not all(map(row.text, _PLACEHOLDER.findall(str(template.get("sd")))))
+        template = template | {"observed": f"{limit[1]}{value!r}"} | ({"sd": None} if blank else {})
+    return {name: _filled(value, row, name) for name, value in template.items()}
+
+
+def _alike(rows: list[_Row], targets: list[dict[str, Any]]) -> bool:
+    """Whether rows of one name differ in nothing but what was measured, as replicates do."""
+    rest = [{k: v for k, v in each.items() if k not in ("observed", "sd")} for each in targets]
+    groups = grouping(rows[0].sheet.table.columns)
+    same = all(len({row.text(name) for row in rows}) == 1 for name in groups)
+    return same and rest.count(rest[0]) == len(rest)
+
+
+def _pooled(targets: list[dict[str, Any]]) -> dict[str, Any]:
+    measured = [Measured.of(each["observed"]) or Measured(math.nan) for each in targets]
+    mean = float(np.mean([each.value for each in measured]))
+    spreads = [str(each.get("sd") or 0) for each in targets]
+    own, sd = combined(measured, [absolute(s if "%" in s else float(s), mean) for s in spreads])
+    return targets[0] | {"observed": own.entry, "sd": sd or None}
+
+
+@contextmanager
+def _placing(rows: list[_Row], names: Collection[str], what: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        culprits = (row for row in rows for name in names if f"'{row.text(name)}'" in str(error))
+        raise InputError(f"{next(culprits, rows[0]).place}: {what}: {error}") from None
 
 
 def _matching(rows: list[_Row], column: str, shape: str) -> Iterator[_Row]:
@@ -221,14 +288,12 @@ def _holding(rows: list[_Row], condition: str) -> list[_Row]:
     columns = {}
     for name in where.names:
         try:
-            columns[name] = np.array([row.number(name) for row in rows])
+            columns[name] = Variable.of(np.array([row.number(name) for row in rows]))
         except InputError:
-            columns[name] = np.array([row.text(name) for row in rows])
-    try:
-        kept = np.broadcast_to(truth(where.evaluate(columns)), len(rows))
-    except ValueError as error:
-        culprits = (row for row in rows for name in columns if f"'{row.text(name)}'" in str(error))
-        raise InputError(f"{next(culprits, rows[0]).place}: {condition}: {error}") from None
+            cells = np.array([row.text(name) for row in rows], dtype=object)
+            columns[name] = Variable.of(stamps.typed(cells))
+    with _placing(rows, columns, condition):
+        kept = np.broadcast_to(Rows(columns).condition(where) == 1, len(rows))
     return [row for row, keep in zip(rows, kept, strict=True) if keep]
 
 

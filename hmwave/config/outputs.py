@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import PlainValidator, model_validator
 
+from hmwave.config.measurements import Measured
 from hmwave.simulator.readers import Reading
 
 
@@ -34,10 +35,19 @@ def check_range(ends: tuple[float | None, float | None]) -> None:
         raise ValueError(f"the lower bound {low:g} is not below the upper bound {high:g}")
 
 
+def _one_sided(given: dict[str, Any], limit: Measured) -> dict[str, Any]:
+    """An observation such as <0.5 is a range, whose end is as uncertain as a value there."""
+    spreads = (_spread(given[key]) for key in ("sd", "discrepancy") if given.get(key) is not None)
+    sd = math.hypot(*(absolute(spread, limit.value) for spread in spreads))
+    ends = (None, limit.value) if limit.side == "<" else (limit.value, None)
+    return given | {"observed": None, "sd": None, "range": ends, "discrepancy": sd or None}
+
+
 class Output(Reading):
     """With neither `observed` nor `range`, an output is emulated but not matched."""
 
     observed: float | None = None
+    """The measured value, or a detection limit such as <0.5."""
     sd: Spread | None = None
     """The observation's standard deviation, absolute or as a percentage."""
     discrepancy: Spread | None = None
@@ -52,6 +62,9 @@ class Output(Reading):
             raise ValueError("expected {observed: VALUE, sd: SD}, {range: [LOW, HIGH]} or {}")
         if isinstance(given, dict) and isinstance(given.get("observed"), list):
             raise ValueError("a list of observations needs `coordinates`, such as {day: [1, 2, 3]}")
+        limit = Measured.of(given.get("observed")) if isinstance(given, dict) else None
+        if limit and limit.side and not given.get("range"):
+            return _one_sided(given, limit)
         return given or {}
 
     @model_validator(mode="after")

@@ -1,7 +1,8 @@
-"""Tables of text, as people and programs save them. Every command imports this: no pandas."""
+"""Tables, as people and programs save them. pandas is imported only for a long one."""
 
-from hmwave.tables.layout import parse_table, read_table
-from hmwave.tables.table import Table, instead, to_number
+from hmwave.tables.cells import instead, to_number
+from hmwave.tables.files import parse_table, read_table
+from hmwave.tables.table import Table
 from hmwave.tables.write import write_table
 
 __all__ = ["Table", "instead", "parse_table", "read_table", "to_number", "write_table"]

@@ -1,31 +1,44 @@
-"""Finding a table in a file's text: its delimiter, its header and its rows."""
+"""Finding a table in a file's text: what divides its cells, its header, and its first row."""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from pathlib import Path
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, islice, pairwise, takewhile
 from typing import NamedTuple
 
-import numpy as np
-
-from hmwave.arrays import Array
 from hmwave.errors import InputError
-from hmwave.tables.table import Table, is_number, unescaped
+from hmwave.tables import alignment
+from hmwave.tables.alignment import Spaced
+from hmwave.tables.cells import UNIT, is_figure, to_number, unescaped
+from hmwave.tables.text import Text
 
-MAX_BYTES = 2**30
-_SAMPLE = 60  # rows that decide the layout
-_BLOCK = 2000  # rows held as Python strings at a time
-_TEXT = np.dtypes.StringDType()
-_OTHER_SPACE = re.compile("[\t\xa0]")
-# A comment, but not a spreadsheet's #N/A or #DIV/0!; or a blank line, a Markdown fence or a rule.
-_NOT_A_ROW = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])|\s*$|```|[\s|+:]*[-=_]{3}[-=_\s|+:]*$")
+SAMPLE = 100  # rows that decide the layout
+_MOST_COMMENTS, _MOST_TRIES = 5000, 20
+BLANK = re.compile(r"\s*$|```|[\s|+:*]*[-=_]{3}[-=_\s|+:]*$")  # or a Markdown fence, or a rule
+# Not a spreadsheet's #N/A or #DIV/0!.
+COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")
+SPACED_COMMENT = re.compile(rf"{COMMENT.pattern}|\s*(?:[@!]|%\s|//)")
+WARNING = re.compile(r"\W*(warn(ing)?|error|note|notice|info|caution|debug)\b|.*\bwarning\b", re.I)
+_FAILURE = re.compile(r"fail|error|crash|#", re.IGNORECASE)
+_LEGEND = re.compile(r'@\s*(?:xaxis\s+label|yaxis\s+label|s\d+\s+legend)\s+"(.*)"')
+
+
+class Shape(NamedTuple):
+    """What the user, or a workbook, says of a table."""
+
+    wanted: Collection[str] = ()  # names that its header should have
+    columns: Sequence[str] | None = None  # stands in for a header
+    widths: Sequence[int] | None = None
+    delimiter: str = ""
 
 
 class _Row(NamedTuple):
     line: int
+    text: str  # with spaces for a comment's mark
     cells: list[str]
+    comment: bool
 
     @property
     def extent(self) -> int:
@@ -33,144 +46,247 @@ class _Row(NamedTuple):
         return max((i + 1 for i, cell in enumerate(self.cells) if cell.strip()), default=0)
 
     @property
-    def has_numbers(self) -> bool:
-        return any(is_number(cell.replace(",", ".")) for cell in self.cells)
+    def figures(self) -> int:
+        return sum(map(is_figure, self.cells)) if self.text.strip("* ") else 0
+
+    @property
+    def like_units(self) -> bool:
+        cells = [cell.strip() for cell in self.cells if cell.strip()]
+        return 2 * sum(UNIT.fullmatch(cell) is not None for cell in cells) > len(cells)
 
 
-def read_table(path: Path) -> Table:
-    """Read a table with a header row, delimited by commas, semicolons, tabs, bars or spaces."""
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path}: tables over {MAX_BYTES >> 30} GB are not read; split it")
-        with path.open(encoding="utf-8-sig") as file:
-            lines = file.readlines()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'") from None
-    return parse_table(lines, str(path))
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    delimiter: str  # a space, also for fixed widths
+    header: int  # its line, or 0 if the user gave the names
+    body: int  # the first line after the header and its units
+    heading: Mapping[str, bool]  # their text, should it come again; true for the header itself
+    sample: list[list[str]]  # the first rows
+    spaced: Spaced | None = None
+    widths: Sequence[int] | None = None
+    aliases: Mapping[str, int] = field(default_factory=dict)
+
+    def split(self, line: str) -> list[str]:
+        line = line.replace("\xa0", " ")
+        return self.spaced.split(line) if self.spaced else _cells(line, self.delimiter, self.widths)
 
 
-def parse_table(
-    lines: Sequence[str], source: str, start: int = 1, columns: Sequence[str] | None = None
-) -> Table:
-    """The table in `lines`, which begin at line `start`. `columns` stands in for a header."""
-    if any("\0" in line for line in lines[:_SAMPLE]):
-        raise InputError(f"{source}: not UTF-8 text; save it as 'CSV UTF-8'")
-    delimiter = _delimiter(list(islice((x for x in lines if not _NOT_A_ROW.match(x)), _SAMPLE)))
-    sample = list(islice(_rows(lines, source, start, delimiter), _SAMPLE))
-    if columns:
-        header = _Row(start - 1, list(columns))
-    elif sample:
-        header = _header(sample, lines, source, start, delimiter)
-    else:
-        raise InputError(f"{source}: the table is empty")
-    names = [unescaped(cell) for cell in header.cells[: header.extent]]
-    body = [row for row in sample if row.line > header.line]
-    if not columns and _has_row_names(body, len(names), lines, start, delimiter):
-        names.insert(0, "")
-    rows = (
-        row
-        for row in _rows(lines, source, start, delimiter)
-        if row.line > header.line and row.cells != header.cells  # joined files repeat the header
+def find_layout(text: Text, shape: Shape) -> Layout:
+    """The first table that has the most of the wanted names, or else the main one."""
+    wanted, best, most = set(map(str.casefold, shape.wanted)), None, 0
+    names = [] if shape.columns else sorted(shape.wanted)[:_MOST_TRIES]
+    stems = {stem for name in names for stem in re.findall(r"\w+", name)[:1]}
+    stems = {case(stem) for stem in stems for case in (str, str.lower, str.upper, str.title)}
+    patterns = [rf"{stem}(?<!\w{stem})(?!\w)" for stem in stems]
+    for line in islice(text.find(*patterns), _MOST_TRIES) if patterns else ():
+        if best and line <= best.header:
+            continue
+        try:
+            layout = _layout(text.between(line), shape, nearest=True)
+        except InputError:
+            continue
+        if (count := len(wanted & set(map(str.casefold, [*layout.names, *layout.aliases])))) > most:
+            best, most = layout, count
+        if most == len(wanted):
+            break
+    return best or _layout(text, shape, nearest=False)
+
+
+def _layout(text: Text, shape: Shape, nearest: bool) -> Layout:
+    """With `nearest`, only of a table whose header is at the text's start."""
+    lines = list(_head(text))
+    if any("\0" in line for _, line in lines[:10]):
+        raise InputError(f"{text.label}: not UTF-8 text; save it as 'CSV UTF-8'")
+    plain = [line for _, line in lines if not SPACED_COMMENT.match(line)]
+    delimiter = shape.delimiter or (" " if shape.widths else _delimiter(plain, nearest))
+    rows = [row for n, line in lines if (row := _row(n, line, delimiter, shape.widths)).extent]
+    if not rows:
+        raise InputError(f"{text.label}: the table is empty")
+    data = [row for row in rows if row.figures and not row.comment and not WARNING.match(row.text)]
+    if nearest and data:  # a second table must not outvote this one
+        after = (r for r in rows if r.line > data[0].line and not (r.figures or r.comment))
+        end = next((r.line for r in after if not WARNING.match(r.text)), text.stop)
+        data = [row for row in data if row.line < end]
+    usual = Counter(row.extent for row in reversed(data or rows)).most_common(1)[0][0]
+    full = [row for row in data if row.extent == usual] or [r for r in rows if r.extent == usual]
+    typical = sorted(row.figures for row in full)[len(full) // 2]
+    first = next(row for row in full if 2 * row.figures >= typical)
+    if delimiter == " " and all(is_figure(row.cells[0]) for row in (first, full[len(full) // 2])):
+        data = [row for row in data if is_figure(row.cells[0])]  # not the prose round it
+    above = [row for row in rows if row.line <= first.line]
+    spaced = delimiter == " " and not shape.widths
+    if names := shape.columns or _legend([line for n, line in lines if n < first.line], usual):
+        start = first.line
+        for row in reversed(above[:-1]):  # odd rows, as against titles, stay in the table
+            if not row.comment and (not row.figures or row.line in _titles(above, usual)):
+                break
+            start = start if row.comment else row.line
+        own = [row.text for row in data if row.line >= start]
+        columns = alignment.given(names, own) if spaced else None
+        sample = [columns.split(row) if columns else _cells(row, delimiter, None) for row in own]
+        return Layout(list(names), delimiter, 0, start, {}, sample, columns, shape.widths)
+    ranked = sorted(
+        (row for row in above if row.figures < len(list(filter(str.strip, row.cells)))),
+        key=lambda row: _rank(row, usual, shape.wanted, spaced),
+        reverse=True,
     )
-    cells, numbers = _cells(rows, len(names), source, header.line)
-    return Table(source, names, cells, numbers, delimiter)
+    ranked = [row for row in ranked if not row.comment or spaced or row.extent == usual]
+    for header in ranked[:_MOST_TRIES]:
+        if (header.figures and header is not ranked[0]) or (nearest and header.figures):
+            break
+        own = [row.text for row in data if row.line > header.line]
+        if columns := alignment.named(header.text, own) if spaced else None:
+            return _below(header, rows, data, delimiter, shape, columns)
+        if not spaced or _has_row_names(header, data, delimiter):
+            return _below(header, rows, data, delimiter, shape, None)
+    if nearest or not (unmarked := [row for row in ranked if not row.comment] or ranked):
+        raise InputError(
+            f"{text.label}:{first.line}: expected a header of names, but found numbers;"
+            " a reader can give them as 'columns'"
+        )
+    if spaced and unmarked[0].extent == usual:
+        raise InputError(
+            f"{text.label}:{unmarked[0].line}: these names do not line up with the columns below;"
+            " a reader can give them as 'columns', or their 'widths'"
+        )
+    return _below(unmarked[0], rows, data, delimiter, shape, None)  # a row will say what is wrong
 
 
-def _delimiter(sample: list[str]) -> str:
-    bare = re.sub(r'"[^"]*"', "q", "\n".join(line.rstrip("\r\n") for line in sample)).split("\n")
+def _head(text: Text) -> Iterator[tuple[int, str]]:
+    rows = 0
+    for number, line in islice(text.lines(), _MOST_COMMENTS):
+        if not BLANK.match(line):
+            yield number, line.replace("\xa0", " ")
+            rows += 0 if SPACED_COMMENT.match(line) else 1 + len(line) // 2000
+            if rows > SAMPLE and number > text.first + 4:
+                return
+
+
+def _delimiter(sample: list[str], nearest: bool) -> str:
+    sample = sample[: 12 if nearest else SAMPLE]
+    bare = re.sub(r'"[^"]*"', "q", "\n".join(sample)).split("\n")
     even = len({len(line.split()) for line in bare}) == 1
 
     def agreeing(mark: str) -> int:
         return max(Counter(line.count(mark) for line in bare if mark in line).values(), default=0)
 
+    vectors = 2 * sum(alignment.VECTOR.search(line) is not None for line in bare) >= len(bare)
     # The most regular mark comes first: a column of notes may hold another.
     for mark in sorted("\t;,|", key=agreeing, reverse=True):
         counts = [line.count(mark) for line in bare]
         if 2 * sum(map(bool, counts)) > len(bare) or (len(bare) == 2 and counts[0]):
-            lined_up_by_tabs = mark == "\t" and even and len(set(counts)) > 1
-            return " " if lined_up_by_tabs else mark
+            if mark == "\t":
+                return " " if vectors or (even and len(set(counts)) > 1) else mark
+            if counts[0] or not (nearest or vectors):
+                return mark
     return " " if 2 * sum(len(line.split()) > 1 for line in bare) > len(bare) else ","
 
 
-def _rows(lines: Iterable[str], source: str, start: int, delimiter: str) -> Iterator[_Row]:
-    began = 0  # the line on which the unfinished row began: a quoted cell can span lines
-
-    def wanted() -> Iterator[str]:
-        nonlocal began
-        for number, line in enumerate(lines, start):
-            if began or not _NOT_A_ROW.match(line):
-                began = began or number
-                yield _OTHER_SPACE.sub(" ", line).strip() if delimiter == " " else line
-        if began:
-            raise csv.Error
-
+def _cells(line: str, delimiter: str, widths: Sequence[int] | None) -> list[str]:
+    if widths:
+        return [line[a:b].strip() for a, b in pairwise(accumulate(widths, initial=0))]
+    if delimiter == " ":
+        return alignment.words(line)
     try:
-        for cells in csv.reader(wanted(), delimiter=delimiter, skipinitialspace=True):
-            row, began = _Row(began, cells), 0
-            if len(cells) == 1 or any(map(str.strip, cells)):
-                yield row
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:
-        cause = "a quote is never closed, or a cell is longer than 131,072 characters"
-        raise InputError(f"{source}:{began}: {cause}") from None
+        return [line]
 
 
-def _header(
-    sample: list[_Row], lines: Sequence[str], source: str, start: int, delimiter: str
-) -> _Row:
-    """The first row that is not a title, or else the comment above the numbers."""
-    usual = Counter(row.extent for row in reversed(sample)).most_common(1)[0][0]
-    header = sample[0]
-    for index, row in enumerate(sample[1:10], 1):
-        if row.extent >= usual and not row.has_numbers:
-            titles = [above.extent for above in sample[:index]]
-            if delimiter == " " and usual not in titles and row.extent == usual:
-                header = row if usual - 1 not in titles else header
-            elif max(titles) < max(usual - 1, min(usual, 2)):
-                header = row
-            break
-    if header.has_numbers:
-        for index in reversed(range(header.line - start)):
-            comment = lines[index].lstrip("# ")
-            for row in _rows([comment.replace('"', "")], source, start + index, delimiter):
-                if len(row.cells) == len(header.cells) and not row.has_numbers:
-                    return row
-    if all(is_number(cell) for cell in header.cells[: header.extent]):
-        raise InputError(f"{source}:{header.line}: expected a header of names, but found numbers")
-    return header
+def _row(number: int, line: str, delimiter: str, widths: Sequence[int] | None) -> _Row:
+    if mark := (SPACED_COMMENT if delimiter == " " else COMMENT).match(line):
+        line = " " * mark.end() + line[mark.end() :]
+    vector = delimiter == " " and alignment.VECTOR.search(line)
+    cells = _cells(re.sub(r"[()\[\],]", " ", line) if vector else line, delimiter, widths)
+    return _Row(number, line, cells, mark is not None)
 
 
-def _has_row_names(
-    body: list[_Row], width: int, lines: Sequence[str], start: int, delimiter: str
-) -> bool:
+def _titles(rows: Sequence[_Row], usual: int) -> set[int]:
+    return {row.line for row in rows if row.extent != usual and not is_figure(row.cells[0])}
+
+
+def _legend(lines: Sequence[str], width: int) -> list[str]:
+    """The names in the comments of a Grace file, as GROMACS writes it."""
+    found = [(line, match[1]) for line in lines if (match := _LEGEND.match(line))]
+    x, y, series = (
+        [name for line, name in found if kind in line.partition('"')[0]]
+        for kind in ("xaxis", "yaxis", "legend")
+    )
+    names = [*x, *(series or y)]
+    return names if x and len(names) == width else []
+
+
+def _rank(row: _Row, usual: int, wanted: Collection[str], spaced: bool) -> tuple[int, ...]:
+    """How much like a header the row is, as against a title, a row of groups, or units."""
+    names = {cell.strip() for cell in row.cells} - {""}
+    known = 0 if row.figures else len({*map(str.casefold, names)} & {*map(str.casefold, wanted)})
+    wide = row.extent >= (usual // 2 if spaced else max(usual - 1, min(usual, 2)))
+    last = (row.line,) if spaced else (min(len(names), usual), -row.line)
+    return wide, known, not row.figures, not row.comment or spaced, not row.like_units, *last
+
+
+def _has_row_names(header: _Row, data: Sequence[_Row], delimiter: str) -> bool:
     """Whether each row starts with a name that has no header cell, as R's write.table has it."""
-    if not any(row.extent > width for row in body):
-        return False
+    body = [row for row in data if row.line > header.line]
     firsts = [row.cells[0] for row in body]
-    if len(set(firsts)) < len(body) or any(len(row.cells) != width + 1 for row in body):
+    if len(set(firsts)) < len(body) or not any(row.extent > header.extent for row in body):
         return False
-    if all(lines[row.line - start].startswith('"') for row in body):
+    if any(len(row.cells) != header.extent + 1 for row in body):
+        return False
+    if all(row.text.startswith('"') for row in body):
         return True
+    if delimiter == " " and "  " in header.text.strip():
+        return False  # R pads nothing; here, two names may have run together
     # Between commas, the extra cell could as well be the far side of a decimal comma.
     counted = firsts == [str(n + 1) for n in range(len(body))]
     return delimiter != "," and (counted or all(first[:1].isalpha() for first in firsts))
 
 
-def _cells(rows: Iterator[_Row], width: int, source: str, header: int) -> tuple[Array, list[int]]:
-    blocks: list[Array] = [np.empty((0, width), dtype=_TEXT)]
-    lines: list[int] = []
-    while block := list(islice(rows, _BLOCK)):
-        for line, cells in block:
-            if len(cells) < width or any(map(str.strip, cells[width:])):
-                cause = (
-                    "the row is cut short"
-                    if len(cells) < width
-                    else "look for a missing name, a decimal comma or a thousands separator"
-                )
-                counts = f"{len(cells)} cell(s), but the header on line {header} has {width}"
-                raise InputError(f"{source}:{line}: {counts}; {cause}")
-            del cells[width:]
-            lines.append(line)
-        blocks.append(np.array([row.cells for row in block], dtype=_TEXT))
-    return np.concatenate(blocks), lines
+def _below(
+    header: _Row,
+    rows: Sequence[_Row],
+    data: Sequence[_Row],
+    delimiter: str,
+    shape: Shape,
+    spaced: Spaced | None,
+) -> Layout:
+    """The layout, once the header is known."""
+    names = [
+        unescaped(cell) for cell in (spaced.names if spaced else header.cells[: header.extent])
+    ]
+    if not spaced and _has_row_names(header, data, delimiter):
+        names.insert(0, "")
+    if delimiter == " " and not shape.widths:
+        spaced = spaced or Spaced(names)
+    data = [row for row in data if row.line > header.line]
+    later = (row for row in rows if row.line > header.line and not row.comment)
+    units = list(takewhile(lambda row: bool(data) and _is_units(row, data[0]), later))
+    lines = {row.line: row.text for row in rows if not row.figures}
+    over = list(takewhile(lines.__contains__, range(header.line - 1, header.line - 4, -1)))
+    stack = [*(lines[line] for line in reversed(over)), header.text, *(row.text for row in units)]
+    return Layout(
+        names,
+        delimiter,
+        header.line,
+        (units or [header])[-1].line + 1,
+        {row.text.strip(): row is header for row in (*units, header)},
+        [spaced.split(row.text) if spaced else row.cells for row in data],
+        spaced,
+        shape.widths,
+        spaced.stacked(stack) if spaced and len(stack) > 1 else {},
+    )
+
+
+def _is_units(row: _Row, first: _Row) -> bool:
+    """Whether a row under the header is no data. One whose values all failed, or are gaps, is."""
+    if row.line > first.line or _FAILURE.search(row.text):
+        return False
+    if row.like_units and not any(is_figure(c) and c.strip() != "1" for c in row.cells):
+        return True
+    if row.figures or len(row.cells) != len(first.cells):
+        return not row.figures and row.extent > 1
+    own = [cell for cell, below in zip(row.cells, first.cells, strict=True) if is_figure(below)]
+    labels = [c for c, below in zip(row.cells, first.cells, strict=True) if not is_figure(below)]
+    worded = sum(to_number(cell) is None for cell in own)
+    return worded > any(map(str.strip, labels))

@@ -1,77 +1,90 @@
 """A table's cells, and their reading as text or numbers."""
 
-import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.errors import InputError, listing, suggestion
+from hmwave.errors import InputError
+from hmwave.tables.cells import PADDED, TOTAL, instead, is_number, to_number, unescaped
 
-FORMULA = re.compile(r"'*\s*[-=+@]")  # what a spreadsheet would run, and escaped forms of it
-_MISSING = {"", "na", "n/a", "#n/a", "<na>", "null", "none"}
-_FORTRAN = re.compile(r"([-+]?(?:\d+\.\d*|\.\d+))(?:[dD]([-+]?\d+)|([-+]\d{3}))")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:[,.'\s\u2019]\d{3})+(?:[.,]\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
 
-_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+
+class Stretch(Protocol):
+    """Some of a table's rows."""
+
+    @property
+    def lines(self) -> Array: ...
+
+    def numbers(self, index: int) -> Array | None:
+        """A column, if all its cells are plainly numbers."""
+
+    def text(self, index: int) -> Array: ...
+
+    def row(self, index: int) -> list[str]: ...
+
+    def with_commas(self) -> list[str]: ...
 
 
-def to_number(cell: str) -> float | None:
-    """The number in a cell, NaN if it is marked missing, or None if it holds something else."""
-    cell = cell.strip().replace("\N{MINUS SIGN}", "-")
-    try:
-        return None if "_" in cell else float(cell)
-    except ValueError:
-        if fortran := _FORTRAN.fullmatch(cell):  # 1.0D+03, and 1.0-100 with no room for the letter
-            return float(f"{fortran[1]}e{fortran[2] or fortran[3]}")
-        return math.nan if cell.lower() in _MISSING else None
+@dataclass(frozen=True)
+class Cells:
+    cells: Array  # (rows, columns) of text
+    lines: Array
 
+    def numbers(self, index: int) -> Array | None:
+        column = self.cells[:, index]
+        try:
+            return None if (np.strings.find(column, "_") >= 0).any() else column.astype(float)
+        except ValueError:
+            return None
 
-def is_number(cell: str) -> bool:
-    number = to_number(cell)
-    return number is not None and not math.isnan(number)
+    def text(self, index: int) -> Array:
+        return np.array(list(map(unescaped, self.cells[:, index].tolist())), dtype=object)
 
+    def row(self, index: int) -> list[str]:
+        return self.cells[index].tolist()
 
-def unescaped(cell: str) -> str:
-    """A cell's text without padding, or the apostrophe that keeps it from being a formula."""
-    cell = cell.strip()
-    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
-
-
-def instead(name: str, present: Iterable[str]) -> str:
-    """The end of a message about a name that a file lacks. Case is never guessed: R is not r."""
-
-    def letters(text: str) -> str:
-        return re.sub(r"[\W_]", "", text.casefold())
-
-    names = list(filter(None, present))
-    for other in names:
-        if letters(other) == letters(name):
-            return f"there is '{other}', but case, spaces and signs must match; rename one"
-    hint = suggestion(name, names)
-    return hint if hint.endswith("?") else f"there are: {listing(names, 20)}"
+    def with_commas(self) -> list[str]:
+        return self.cells[np.strings.find(self.cells, ",") >= 0].tolist()
 
 
 class Table:
     """Named columns of cells. A fault in a column matters only once that column is asked for."""
 
     def __init__(
-        self, source: str, columns: list[str], cells: Array, lines: Sequence[int], delimiter: str
+        self,
+        source: str,
+        columns: list[str],
+        cells: Array | list[Stretch],
+        lines: Sequence[int] = (),
+        delimiter: str = ",",
+        aliases: Mapping[str, int] | None = None,
     ) -> None:
+        """`cells` is (rows, columns) of text, on these `lines`; or else stretches of rows."""
         self.source = source
         self.columns = columns  # row names with no header cell are the column ""
-        self._counts, self._places = Counter(columns), {n: i for i, n in enumerate(columns)}
-        self._cells = cells  # (rows, columns) of text
-        self._lines = lines
+        self._counts = Counter(columns)
+        self._places = {**(aliases or {}), **{name: i for i, name in enumerate(columns)}}
+        self._stretches = cells if isinstance(cells, list) else [Cells(cells, np.array(lines))]
+        self._lines = np.concatenate([np.zeros(0, int), *(s.lines for s in self._stretches)])
         self._delimiter = delimiter
+        self._texts: dict[str, Array] = {}
 
     def __len__(self) -> int:
         return len(self._lines)
+
+    @property
+    def names(self) -> list[str]:
+        """The columns' names, with the others that a header of several lines gives them."""
+        return list(self._places)
 
     def place(self, row_index: int) -> str:
         return f"{self.source}:{self._lines[row_index]}"
@@ -79,44 +92,61 @@ class Table:
     @property
     def ends_in_total(self) -> bool:
         """Whether the last row is labelled as a sum or mean of the others."""
-        first = next(filter(str.strip, self._cells[-1].tolist()), "") if len(self) > 1 else ""
-        return _TOTAL.fullmatch(first.strip()) is not None
+        cells = self._stretches[-1].row(-1) if len(self) > 1 else []
+        return TOTAL.fullmatch(next(filter(str.strip, cells), "").strip()) is not None
 
     def text(self, name: str) -> list[str]:
-        return [unescaped(cell) for cell in self._column(name).tolist()]
+        return self.text_array(name).tolist()
+
+    def text_array(self, name: str) -> Array:
+        """As `text`, in an array of objects."""
+        if name not in self._texts:
+            index = self._index(name)
+            parts = (stretch.text(index) for stretch in self._stretches)
+            self._texts[name] = np.concatenate([np.zeros(0, object), *parts])
+        return self._texts[name]
 
     def numbers(self, name: str) -> Array:
         """Floats, with NaN for the cells that are empty or marked missing."""
-        column = self._column(name)
-        if not self._decimal_commas and not (np.strings.find(column, "_") >= 0).any():
-            try:
-                return column.astype(float)
-            except ValueError:
-                pass
-        cells = enumerate(column.tolist())
-        return np.array([self._number(cell, row, name) for row, cell in cells], dtype=float)
+        index, parts, start = self._index(name), [np.zeros(0)], 0
+        for stretch in self._stretches:
+            part = None if self._decimal_commas else stretch.numbers(index)
+            if part is None:
+                cells = enumerate(stretch.text(index), start)
+                part = np.array([self.parse(cell, row, name) for row, cell in cells], dtype=float)
+            parts.append(part)
+            start += len(part)
+        return np.concatenate(parts)
 
     def number(self, name: str, row_index: int) -> float:
         """One cell, for a column whose other rows need not be numbers."""
-        return self._number(self._column(name)[row_index], row_index, name)
+        return self.parse(self.text_array(name)[row_index], row_index, name)
 
-    def _column(self, name: str) -> Array:
-        count = self._counts[name]
-        if count == 0:
+    def is_padded(self, name: str) -> bool:
+        """Whether the column holds identifiers, such as 01013500. Of a long one, its first rows."""
+        cells = self._stretches[0].text(self._index(name))[:10_000] if len(self) else ()
+        return any(map(PADDED.fullmatch, cells))
+
+    def _index(self, name: str) -> int:
+        if name not in self._places:
             raise InputError(f"{self.source}: no column '{name}'; {instead(name, self.columns)}")
-        if count > 1:
-            raise InputError(f"{self.source}: {count} columns are named '{name}'; keep one")
-        return self._cells[:, self._places[name]]
+        if (count := self._counts[name]) > 1:
+            raise InputError(
+                f"{self.source}: {count} columns are named '{name}'; keep one, or in a reader,"
+                " name them all with 'columns'"
+            )
+        return self._places[name]
 
     @cached_property
     def _decimal_commas(self) -> bool:
         """Whether some cell, such as 0,25, can only be a number with a decimal comma."""
         if self._delimiter == ",":
             return False
-        cells = map(str.strip, self._cells[np.strings.find(self._cells, ",") >= 0].tolist())
+        cells = (cell.strip("<> ") for each in self._stretches for cell in each.with_commas())
         return any(_DECIMAL_COMMA.fullmatch(c) and not _THOUSANDS.fullmatch(c) for c in cells)
 
-    def _number(self, cell: str, row: int, name: str) -> float:
+    def parse(self, cell: str, row: int, name: str) -> float:
+        """The number in a cell of this table, whose decimal mark the other cells decide."""
         cell = cell.strip().replace("\N{MINUS SIGN}", "-")
         commas = self._decimal_commas
         number = to_number(cell.replace(",", ".") if commas else cell)
@@ -129,7 +159,7 @@ class Table:
             cause = "has thousands separators; save the table without them"
         elif _DECIMAL_COMMA.fullmatch(cell):
             cause = "has a decimal comma; save the table with decimal points"
-        elif row == 0 and len(self) > 1 and not any(map(is_number, self._cells[0].tolist())):
+        elif row == 0 and len(self) > 1 and not any(map(is_number, self._stretches[0].row(0))):
             cause = "is not a number; if this is a row of units, remove it or start it with #"
         else:
             cause = "is not a number"

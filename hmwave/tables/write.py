@@ -11,7 +11,8 @@ import numpy as np
 
 from hmwave.arrays import Array
 from hmwave.errors import InputError
-from hmwave.tables.table import FORMULA, is_number
+from hmwave.files import replacing
+from hmwave.tables.cells import FORMULA, is_number
 
 _BLOCK = 2000
 # Other delimiters and comment marks are quoted too, so that no reader takes them for its own.
@@ -33,8 +34,10 @@ def write_table(
         _write(sys.stdout, columns, for_people)
         return
     try:
-        with path.open("w", encoding="utf-8", newline="") as file:
+        with replacing(path) as stream:
+            file = io.TextIOWrapper(stream, encoding="utf-8", newline="")
             _write(file, columns, for_people)
+            file.detach()  # which flushes it
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
 

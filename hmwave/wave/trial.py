@@ -13,6 +13,8 @@ from hmwave.errors import HmwaveError, listing
 from hmwave.runs import Runs
 from hmwave.simulator.cluster.job_script import set_up_here
 from hmwave.simulator.execution_settings import ExecutionSettings
+from hmwave.simulator.readers.evidence import SHOWN, Witnessed
+from hmwave.targets import Targets
 from hmwave.wave.simulating import output_rows, requests_for, simulation
 
 MOST_SHOWN = 60
@@ -34,7 +36,8 @@ def check(config_path: Path) -> Iterator[str]:
         return
     folder = config_path.with_suffix(".check")
     shutil.rmtree(folder, ignore_errors=True)
-    local = config.model_copy(update={"execution": ExecutionSettings()})
+    readings = Witnessed(config.outputs)
+    local = config.model_copy(update={"execution": ExecutionSettings(), "outputs": readings})
     source = simulation(local, config_path, folder, "check")
     requests = requests_for(config, Runs.pending(values, np.array([1]), 1, 1, 0))
     with set_up_here(config.execution, config_path.parent):
@@ -51,7 +54,7 @@ def check(config_path: Path) -> Iterator[str]:
         value, target, miss = f"{outputs[span.start]:.6g}", "none", ""
         if matched.any():
             target = f"{targets.low[span.start]:.5g} to {targets.high[span.start]:.5g}"
-            miss = f"{misses[span].max():.1f}"
+            miss = f"{np.fmax.reduce(misses[span][matched]):.1f}"
         if output.coordinates:
             value = _summary(outputs[span])
             if matched.any():
@@ -59,12 +62,33 @@ def check(config_path: Path) -> Iterator[str]:
         rows.append((name, value, target, miss, output.source(name)))
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    for name, span in list(config.spans.items())[:MOST_SHOWN]:
+        if words := readings.evidence.get(name):
+            yield f"{name}: read from {words}"
+        if config.outputs[name].coordinates:
+            yield from _first_cells(config, span, outputs, targets)
     yield f"It took {result.seconds:.3g} s"
     # A field may have cells that are only predicted.
     if lacking := [name for name, span in config.spans.items() if np.isnan(outputs[span]).all()]:
         raise HmwaveError(f"The trial run gave no {listing(lacking)}: {result.message}")
     if unseen := np.array(config.columns)[np.isnan(misses)].tolist():
-        yield f"It has no value for {listing(unseen)}, so these observations rest on the emulator"
+        yield f"It has no value for {listing(unseen)}: does the run cover these observations?"
+
+
+def _first_cells(
+    config: Config, span: slice, outputs: np.ndarray, targets: Targets
+) -> Iterator[str]:
+    cells = np.arange(span.start, span.stop)
+    cells = cells[np.isfinite(outputs[span])]
+    for cell in (cells[targets.matched[cells]] if targets.matched[cells].any() else cells)[:SHOWN]:
+        beside, centre = "", targets.centre[cell]
+        if np.isfinite(targets.below[cell] + targets.above[cell]):
+            beside = f", observed {centre:.6g}" * (
+                config.outputs[config.owners[cell]].range is None
+            )
+        elif targets.matched[cell]:
+            beside = f", target {'<' if np.isinf(targets.below[cell]) else '>'}{centre:.6g}"
+        yield f"  {config.columns[cell]} = {outputs[cell]:.6g}{beside}"
 
 
 def _summary(values: np.ndarray) -> str:

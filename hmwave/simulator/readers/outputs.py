@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,14 @@ import numpy as np
 from hmwave.arrays import Array, Value
 from hmwave.errors import InputError
 from hmwave.expressions import numeric
-from hmwave.simulator.readers.selection import is_code, one, select
-from hmwave.simulator.readers.settings import Reading
+from hmwave.simulator.readers.datasets import CutShort
+from hmwave.simulator.readers.evidence import Witnessed, described
+from hmwave.simulator.readers.functions import formula
+from hmwave.simulator.readers.logs import LEADING
+from hmwave.simulator.readers.reader import Reader, one
+from hmwave.simulator.readers.rows import is_code
+from hmwave.simulator.readers.settings import Read, Reading
 from hmwave.simulator.readers.sources import Sources
-from hmwave.simulator.readers.whole import read_whole
 
 # Besides our own, these are what json, h5py and netCDF4 raise for a damaged file.
 _UNREADABLE = (InputError, ValueError, OSError, RuntimeError, OverflowError, TypeError)
@@ -33,21 +37,41 @@ def read_outputs(
     values: dict[str, float | Array] = {}
     reasons: dict[str, str] = {}
     with ExitStack() as stack:
-        sources = Sources(folder, returned, stack)
+        sources = Sources(folder, stack, returned, lambda: _names(readings))
+        alone = len(readings) == 1
         for name, reading in readings.items():
             try:
-                if reading.coordinates:
-                    whole = read_whole(name, reading, sources, parameters, len(readings) == 1)
-                    values[name] = _some_believed(screen(readings, name, whole))
+                if not (reading.read or reading.coordinates):
+                    values[name] = _believed(_by_name(name, sources, alone), reading)
                     continue
-                if reading.read:
-                    value = one(select(name, reading.read, sources, parameters, reading.missing))
+                reader = Reader(name, reading.read or Read(), sources, parameters, reading.missing)
+                if reading.coordinates:
+                    whole = reader.grid(reading.coordinates, alone)
+                    values[name] = _some_believed(screen(readings, name, whole))
                 else:
-                    value = _by_name(name, sources, alone=len(readings) == 1)
-                values[name] = _believed(value, reading)
+                    values[name] = _believed(one(reader.selection()), reading)
+                if isinstance(readings, Witnessed):
+                    readings.evidence[name] = described(reader, bool(reading.coordinates))
+            except CutShort as error:
+                return {}, dict.fromkeys(readings, str(error))
             except _UNREADABLE as error:
                 reasons[name] = str(error)
     return values, reasons
+
+
+def _names(readings: Mapping[str, Reading]) -> set[str]:
+    """All that the readers may ask of a source."""
+
+    def of(read: Read) -> set[str]:
+        names = {*read.let, *read.at, *read.axes.values()}.union(*map(of, read.let.values()))
+        for text in filter(None, (read.value, read.where, *read.axes.values())):
+            with suppress(ValueError):  # an axis may be the name of a column
+                names |= formula(text).names
+        return names
+
+    axes = (reading.coordinates for reading in readings.values())
+    reads = (of(reading.read) for reading in readings.values() if reading.read)
+    return set(readings).union(*axes, *reads)
 
 
 def screen(readings: Mapping[str, Reading], name: str, values: Array) -> Array:
@@ -65,8 +89,9 @@ def _by_name(name: str, sources: Sources, alone: bool) -> float:
     variable = source.get(name) or (source.get("result") if alone and source.bare else None)
     if variable is None:
         raise ValueError(source.lacks(name))
-    if variable.values.dtype == float and not variable.axes:
-        return variable.values.item()
+    if not variable.axes:
+        return float(numeric(variable.values))
+    variable = source.get(LEADING + name) or variable  # a line of its own beats a mention in others
     values = np.asarray(numeric(variable.values), dtype=float)
     if values.size > 1 and np.unique(values).size > 1:
         raise ValueError(
@@ -77,8 +102,14 @@ def _by_name(name: str, sources: Sources, alone: bool) -> float:
 
 
 def _limits(reading: Reading) -> tuple[float, float]:
-    low, high = reading.valid or (None, None)
-    return -math.inf if low is None else low, math.inf if high is None else high
+    """Widened to take in the limits as single precision stores them."""
+    if not reading.valid:
+        return -math.inf, math.inf
+    low, high = reading.valid
+    ends = np.array([-math.inf if low is None else low, math.inf if high is None else high])
+    with np.errstate(over="ignore"):
+        single = ends.astype(np.float32)
+    return min(ends[0], float(single[0])), max(ends[1], float(single[1]))
 
 
 def _some_believed(values: Array) -> Array:

@@ -1,108 +1,165 @@
-"""Opening a run's files, each of them once."""
+"""Opening files, each of them once: a run's outputs, or a config's observations."""
 
 import json
 import re
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from hmwave.errors import InputError
-from hmwave.simulator.readers.formats import (
-    assignment_source,
-    hdf5_source,
-    nested_source,
-    netcdf_source,
-    pattern_source,
-    table_source,
-)
-from hmwave.simulator.readers.settings import Read
+from hmwave.errors import InputError, listing
+from hmwave.simulator.readers.datasets import dataset_source, is_dataset
+from hmwave.simulator.readers.formats import nested_source, table_source
+from hmwave.simulator.readers.logs import assignment_source, pattern_source
+from hmwave.simulator.readers.restarts import joined, restarted
+from hmwave.simulator.readers.settings import Origin
 from hmwave.simulator.readers.variables import Source
-from hmwave.tables import parse_table
+from hmwave.tables import Table
+from hmwave.tables.files import MAX_BYTES, explained, opened, table_in
+from hmwave.tables.layout import Shape
+from hmwave.tables.text import Choice, Text, chosen
 
-MAX_TEXT_BYTES = 2**30
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")  # some programs colour their log even in a file
-
-_default_read = cache(Read)  # made on first use, since pydantic then builds the model
+_default = cache(Origin)  # made on first use, since pydantic then builds the model
 
 
 class Sources:
-    """The sources of one run. Each is opened and parsed once, and closed with `stack`."""
+    """The sources in one folder. Each is opened and parsed once, and closed with `stack`."""
 
-    def __init__(self, folder: Path, returned: Any, stack: ExitStack) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        stack: ExitStack,
+        returned: Any = None,
+        names: Callable[[], Collection[str]] = tuple,
+        observed: bool = False,
+    ) -> None:
+        """`names` are all that will be asked of a log. `observed` files are tables, and UTF-8."""
         self._folder = folder
-        self._returned = returned
         self._stack = stack
+        self._returned = returned
+        self._names = names
+        self._observed = observed
         self._opened: dict[tuple[Any, ...], Source | Exception] = {}
-        self._lines: dict[Path, list[str]] = {}
 
     @cached_property
     def default(self) -> Source:
-        return self.open(_default_read())
+        return self.open(_default())
 
-    def open(self, read: Read) -> Source:
-        if read.origin not in self._opened:
+    def open(self, read: Origin, wanted: Collection[str] = ()) -> Source:
+        """Of several tables in one text, it is the first that has the `wanted` columns."""
+        origin = read.origin
+        source = self._opened.get(origin)
+        if isinstance(source, Source) and source.place and not set(wanted) <= set(source.names()):
+            origin = (*origin, *sorted(wanted))
+        if origin not in self._opened:
             try:
-                self._opened[read.origin] = self._open(read)
+                self._opened[origin] = self._open(read, wanted)
             except (InputError, ValueError) as error:
-                self._opened[read.origin] = error
-        source = self._opened[read.origin]
-        if isinstance(source, Exception):
+                self._opened[origin] = error
+        if isinstance(source := self._opened[origin], Exception):
             raise source
         return source
 
-    def _open(self, read: Read) -> Source:
+    def table(self, read: Origin, wanted: Collection[str] = ()) -> Table:
+        """An observation file as the text that it holds."""
+        path = self._folder / str(read.file)
+        with explained(str(path)):
+            text, shape = self._table_text(path, str(path), read, wanted)
+            (part, *more), block = _sections(text, read, read.block)
+            if more:
+                raise InputError(f"{path}: choose one block of observations")
+            return table_in(part, shape, read.skip or (), block)
+
+    def _open(self, read: Origin, wanted: Collection[str]) -> Source:
         if self._returned is not None and not any(read.origin):
             return nested_source(self._returned, "what the simulator returned")
-        label = read.file or "standard output"
+        file = read.file or "stdout"
+        label = str(self._folder / file) if self._observed else read.file or "standard output"
+        paths = sorted(self._folder.glob(file), key=_by_number) if "*" in file else []
+        if len(paths) < 2:
+            return self._file((paths or [self._folder / file])[0], label, read, wanted, read.block)
+        several = f"{len(paths)} files match {file}"
+        paths = list(chosen(paths, read.block or "all", several))
+        names = (str(path.relative_to(self._folder)) for path in paths)
         try:
-            path = self._path(read.file or "stdout")
-            if read.kind == "netcdf":
-                return netcdf_source(path, label, self._stack)
-            if read.kind == "hdf5":
-                return hdf5_source(path, label, self._stack)
-            start, lines = self._section(path, read, label)
-        except FileNotFoundError:
-            raise ValueError(f"{label} was not written") from None
-        except OSError as error:
-            raise ValueError(f"cannot read {label}: {error.strerror or error}") from None
-        if read.kind == "table":
-            return table_source(parse_table(lines, label, start + 1, read.columns))
-        if read.kind == "json":
+            parts = [
+                self._file(p, n, read, wanted, None) for p, n in zip(paths, names, strict=True)
+            ]
+        except InputError as error:
+            raise InputError(f"{several}; {error}") from None
+        if not read.block and (whole := restarted(parts, label)):
+            return whole
+        chosen(parts, read.block and "all", f"{several}, and do not carry on from one another")
+        return joined(parts, label) if len(parts) > 1 else parts[0]
+
+    def _file(
+        self, path: Path, label: str, read: Origin, wanted: Collection[str], block: Choice
+    ) -> Source:
+        try:
+            kind = read.kind
+            if kind == "text" and read.file and not (read.format or read.pattern):
+                kind = "netcdf" if is_dataset(path) else "table" if self._observed else "text"
+            if kind in ("netcdf", "hdf5"):
+                return dataset_source(path, label, kind == "netcdf", self._stack)
+            if kind == "text":
+                text, shape = Text.of_file(path, label, "replace"), Shape()
+            else:
+                text, shape = self._table_text(path, label, read, wanted)
+            sections, block = _sections(text, read, block)
+            parts = [self._section(each, kind, read, shape, block) for each in sections]
+        except (OSError, UnicodeDecodeError) as error:
+            if self._observed:
+                with explained(label):
+                    raise
+            if isinstance(error, FileNotFoundError):
+                raise ValueError(f"{label} was not written") from None
+            raise ValueError(f"cannot read {label}: {getattr(error, 'strerror', error)}") from None
+        return joined(parts, label) if len(parts) > 1 else parts[0]
+
+    def _table_text(
+        self, path: Path, label: str, read: Origin, wanted: Collection[str]
+    ) -> tuple[Text, Shape]:
+        if read.kind == "json" and path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"{label} is over {MAX_BYTES >> 30} GB, the most read as JSON")
+        shape = Shape(wanted, read.columns, read.widths)
+        return opened(path, label, shape, read.sheet, "strict" if self._observed else "replace")
+
+    def _section(self, text: Text, kind: str, read: Origin, shape: Shape, block: Choice) -> Source:
+        if kind == "table":
+            return table_source(table_in(text, shape, read.skip or (), block))
+        if kind == "json":
             try:
-                return nested_source(json.loads("".join(lines)), label)
+                return nested_source(json.loads("".join(b for _, b in text.blocks())), text.label)
             except json.JSONDecodeError as error:
-                raise ValueError(f"{label}:{start + error.lineno}: not JSON: {error.msg}") from None
+                line = text.first + error.lineno - 1
+                raise ValueError(f"{text.label}:{line}: not JSON: {error.msg}") from None
         if read.pattern:
-            return pattern_source("".join(lines), read.pattern, label)
-        return assignment_source(lines, label)
-
-    def _path(self, file: str) -> Path:
-        if "*" not in file:
-            return self._folder / file
-        paths = list(self._folder.glob(file))
-        if len(paths) > 1:
-            raise ValueError(f"{len(paths)} files match {file}")
-        return paths[0] if paths else self._folder / file
-
-    def _section(self, path: Path, read: Read, label: str) -> tuple[int, list[str]]:
-        """The lines between `after` and `until`, and the index of the first."""
-        if path not in self._lines:
-            self._lines[path] = _text_lines(path)
-        lines = self._lines[path]
-
-        def index(anchor: str, start: int) -> int:
-            for number in range(start, len(lines)):
-                if anchor in lines[number]:
-                    return number
-            raise ValueError(f"no line of {label} contains '{anchor}'")
-
-        start = index(read.after, 0) + 1 if read.after else 0
-        return start, lines[start : index(read.until, start) if read.until else None]
+            return pattern_source(text, read.pattern)
+        return assignment_source(text, self._names)
 
 
-def _text_lines(path: Path) -> list[str]:
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise ValueError(f"{path.name} is over {MAX_TEXT_BYTES >> 30} GB, the most read as text")
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return [_COLOUR.sub("", line) if "\x1b" in line else line for line in file]
+def _by_number(path: Path) -> list[tuple[str, float]]:
+    """So that 10 comes after 9."""
+    return [(a, float(n or 0)) for a, n in re.findall(r"(\D*)(\d+(?:\.\d+)?)?", str(path))]
+
+
+def _sections(text: Text, read: Origin, block: Choice) -> tuple[list[Text], Choice]:
+    """The parts between `after` and `until`; and `block`, unless they have used it up."""
+    if not (read.after or read.until):
+        return [text], block
+    starts = list(text.find(re.escape(read.after))) if read.after else [0]
+    if not starts:
+        raise ValueError(f"no line of {text.label} contains '{read.after}'")
+    ends = text.find(re.escape(read.until)) if read.until else iter(starts)
+    spans, end = list[tuple[int, int]](), 0
+    for start in starts:
+        if start >= end:
+            end = next((line for line in ends if line > start), text.stop)
+            spans.append((start, end))
+    if len(spans) > 1:
+        repeated = f"'{read.after}' is on the lines {listing(s for s, _ in spans)} of {text.label}"
+        spans, block = list(chosen(spans, block, repeated)), None
+    if read.until and spans[-1][1] == text.stop:
+        raise ValueError(f"no line of {text.label} contains '{read.until}'")
+    return [text.between(start + 1, end) for start, end in spans], block

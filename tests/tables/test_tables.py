@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hmwave.errors import InputError
-from hmwave.tables import layout, parse_table, read_table, to_number, write_table
+from hmwave.tables import body, files, parse_table, read_table, to_number, write_table
 
 CLEAN = "name,x,y\na,0.25,1200.5\nb,-3,4e-9\nc,7,12\n"
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
@@ -37,6 +37,12 @@ SAME_AS_CLEAN = {
     "title": "Results of the spring runs\n\n" + CLEAN,
     "padded title": "Results,,\n,,\n" + CLEAN,
     "title over spaces": "Results of the 3 runs\n" + CLEAN.replace(",", " "),
+    "units": CLEAN.replace("a,0", ",mm,m3/s\na,0"),
+    "groups above": ",Measured,\n" + CLEAN,
+    "details above": "Exported,2024-01-31\nUser,kim\n\n" + CLEAN,
+    "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "note below": CLEAN + "Source: the spring survey\n",
+    "warning within": CLEAN.replace("b,", "WARNING: step 2 was halved\nb,"),
     "comments": "# made, by, hand, today\n" + CLEAN + "# end\n",
     "numpy header": "# " + CLEAN.replace(",", " "),
     "joined files": CLEAN.replace("c,", "name,x,y\nc,"),
@@ -79,7 +85,9 @@ def test_a_missing_cell_is_nan_and_keeps_its_row(cell):
         ("x;y\n1.234;2,5\n", "t.csv:2: .* could be 1.234 or 1234"),
         ('x,y\n"1,234.5",2\n', "t.csv:2: .* thousands separators"),
         ('x,y\n"0,5",2\n', "t.csv:2: .* decimal comma"),
-        ("x,y\nmm,kg\n1,2\n", "t.csv:2: .* row of units"),
+        ("x,y\nfailed,failed\n1,2\n", "t.csv:2: column 'x': 'failed' is not a number"),
+        ("s,x\nb,1\n#c,2\n", "t.csv:3: '#c' could begin a row or a comment"),
+        ("x y\n1 2\nLayer two follows\n3 4\n", "t.csv:3: .* interrupts the table; .* 'skip'"),
         ("x,y\n1,2\n#DIV/0!,3\n", "t.csv:3: column 'x': '#DIV/0!' is not a number"),
         ("x,y\n1,2\n1_000,3\n", "t.csv:3: .* not a number"),
         ("x,x\n1,2\n", "2 columns are named 'x'"),
@@ -118,7 +126,7 @@ def test_absent_and_oversized_files_are_refused(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="cannot write"):
         write_table(tmp_path / "absent" / "t.csv", {"x": [1]})
     (tmp_path / "t.csv").write_text(CLEAN)
-    monkeypatch.setattr(layout, "MAX_BYTES", 10)
+    monkeypatch.setattr(files, "MAX_BYTES", 10)
     with pytest.raises(InputError, match="split it"):
         read_table(tmp_path / "t.csv")
 
@@ -176,3 +184,35 @@ def test_tables_and_readers_import_nothing_heavy():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "hmwave.tables" in loaded
     assert not {"pandas", "scipy", "h5py", "netCDF4"} & set(loaded)
+
+
+def test_a_label_may_start_with_a_hash():
+    assert table("s,x\nB,1\n#1,2\n# note,3\n").text("s") == ["B", "#1"]
+    assert table("t,x\n1,1\n#2,2\n").numbers("x").tolist() == [1]
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", " "])
+@pytest.mark.parametrize("seed", range(12))
+def test_pandas_and_the_line_by_line_reading_agree_on_an_untidy_table(delimiter, seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    lines = [f"s{n % 7},{n},{rng.normal()!r}" for n in range(400)]
+    odd = ["", "# a,1,2", "s,n,x", "WARNING: at 5", "a,NA,1", "a,1,NaN", "a,1,1.5D+03", '"a b",1,2']
+    odd += [",,", "a,,2", "#7,1,2", " a ,1,2", "a,1", "a,1,2,3", "a,1,oops", "Part two begins now"]
+    for line in rng.choice(odd, 3):
+        lines.insert(rng.integers(150, 400), str(line))
+    text = "\n".join(["s,n,x", *lines]).replace(",", delimiter)
+
+    def reading(short):
+        monkeypatch.setattr(body, "SHORT", short)
+        try:
+            found = table(text)
+            return (
+                found.text("s"),
+                found.text("n"),
+                repr(found.numbers("x").tolist()),
+                found.place(399),
+            )
+        except InputError as error:
+            return str(error)
+
+    assert reading(200) == reading(10**6)

@@ -19,6 +19,7 @@ FILES = {
     "t.csv": "time,site,depth,temp\n2015-07-20 24:00:00,n,0,10\n2015-07-20 25:00:00,s,1,12\n"
     "2015-08-01 01:00:00,n,2,-999\n2015-12-31 00:00:00,s,3,20\n",
     "days.dat": "day serial compact v\n30/06/2015 42185 20150630 1\n01/07/2015 42186 20150701 2\n",
+    "doubt.dat": "day v\n03/06/2015 1\n01/07/2015 2\n",
     "bare.dat": "1 10\n2 30\n",
     "mixed.csv": "key;v\na;1,5\nb;failed\nc;-999\n",
     "totals.csv": "node,v\na,1\nb,2\nTotal,3\n",
@@ -89,6 +90,7 @@ LOSS = r"step (?P<step>\d) loss (?P<loss>\S+)"
         ({"value": "peak + x", "let": {"x": of("days.dat", "max(v)")}}, 1502),
         (of("days.dat", None, "date(day, '%d/%m/%Y') == 2015-07-01"), 2),
         (of("days.dat", None, "month(serial, 'days since 1899-12-30') == 7"), 2),
+        (of("days.dat", "sum(v)", "day >= 2015-07-01"), 2),
         (of("days.dat", None, "date(compact) < 2015-07-01"), 1),
         (of("bare.dat", None, "t == 2", columns=["t", "v"]), 30),
         (of("mixed.csv", None, "key == 'a'"), 1.5),
@@ -120,8 +122,8 @@ def test_a_reader_finds_its_value(folder, reader, expected):
         (of("t.csv", "quantile(temp, 95)"), "between 0 and 1"),
         (of("t.csv", "max(temp) / 0"), "the value is inf"),
         (of("t.csv", "max(temp)", "time <= 2015-07-20"), r"through date\(\)"),
-        (of("days.dat", "sum(v)", "day >= 2015-07-01"), r"through date\(\)"),
-        (of("days.dat", None, "month(day) == 7"), "give its form"),
+        (of("doubt.dat", "sum(v)", "day >= 2015-07-01"), "doubt.dat:2: .* day or month first"),
+        (of("doubt.dat", None, "month(day) == 7"), "give its form"),
         (of("mixed.csv", "sum(v)"), "mixed.csv:3: column 'v': 'failed' is not a number"),
         (of("totals.csv", "sum(v)"), "totals.csv:4: this row sums up the others"),
         (of("absent.csv"), "absent.csv was not written"),
@@ -233,8 +235,9 @@ def test_a_senseless_reader_is_refused_before_any_run(reader, message):
         Read.model_validate(reader)
 
 
-def test_the_manual_s_examples_give_the_values_in_their_comments(folder):
-    page = (Path(__file__).parents[1] / "docs/readers.md").read_text()
+@pytest.mark.parametrize("page", ["readers.md", "observations.md"])
+def test_the_manual_s_examples_give_the_values_in_their_comments(folder, page):
+    page = (Path(__file__).parents[3] / "docs" / page).read_text()
     for name, text in re.findall(r"^`(\S+)`:\n\n```\w+\n(.*?)```", page, re.M | re.S):
         (folder / name).write_text(text)
     entries = "".join(re.findall(r"```yaml\n(.*?)```", page, re.S))
@@ -246,8 +249,9 @@ def test_the_manual_s_examples_give_the_values_in_their_comments(folder):
         expected |= re.findall(r"(\S+): ([\d.]+)", comment) or [(name, comment)]
     config, _ = load_config(folder / "study.yaml")
     values, reasons = read_outputs(config.outputs, folder, {})
-    assert not reasons
-    assert values == pytest.approx({name: float(text) for name, text in expected.items()})
+    assert not reasons and values.keys() == expected.keys()
+    for name, text in expected.items():
+        assert np.ravel(values[name]) == pytest.approx(list(map(float, text.split(","))))
 
 
 def read_from(folder, name, text, **keys):
