@@ -110,6 +110,26 @@ def test_a_task_that_dies_keeps_its_finished_runs_and_blames_only_one(tmp_path, 
     assert ys(site.sim.collect(asked)) == [1, 3] and lines(tmp_path / "started") == list("1223")
 
 
+@pytest.mark.parametrize(
+    "fate",
+    [
+        "exit 143",
+        "kill -KILL $$",
+        "echo srun: error: Unable to create step for job 7: already completing >&2; exit 1",
+    ],
+)
+def test_a_run_that_the_cluster_cuts_short_is_submitted_again(tmp_path, fate):
+    site, asked = Site(tmp_path, runs_per_task=3), requests(3)
+    (tmp_path / "m.sh").write_text(f"[ $1 = 2 ] && mkdir ../once && {{ {fate}; }}; echo y = $1")
+    site.tick(asked)
+    with pytest.raises(HmwaveError, match="run 2 was cut short"):
+        site.run()
+    site.lose()
+    assert ys(site.settle(asked)) == [1]
+    site.run()
+    assert ys(site.tick(asked)) == [1, 2, 3]
+
+
 def test_a_slow_shared_disk_gets_its_grace(tmp_path):
     site, asked = Site(tmp_path, grace=60), requests(1)
     site.tick(asked)

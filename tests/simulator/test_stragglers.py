@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+import pytest
 from cli_support import call, rows, state
 from simulator_support import (
     COMMANDS,
@@ -9,7 +11,9 @@ from simulator_support import (
     is_running,
     lines,
     queued_jobs,
+    requests,
     run_job,
+    simulation,
     write_study,
 )
 
@@ -50,6 +54,27 @@ def test_a_finished_study_stops_its_stragglers_and_keeps_them_pending(hmwave):
     assert not any(map(is_running, lines(Path("pid"))))
     call("run-wave study.h5")
     assert waves() == [9, 11]
+
+
+@pytest.mark.parametrize("keys", [{"command": "sh m.sh {{a}}"}, {"function": "m.py:f"}])
+def test_runs_in_the_background_are_neither_lost_nor_doubled(tmp_path, keys):
+    files = {
+        "m.sh": "echo $1 >> ../../started; sleep 0.00$(($1 % 7)); echo y = $1",
+        "m.py": "def f(a):\n    print(a, file=open('../../started', 'a'))\n    return a",
+    }
+    sim, rng = simulation(tmp_path, files, **keys), np.random.default_rng(0)
+    left, got = requests(300), {}
+    try:
+        while left:
+            asked = [left[at] for at in rng.permutation(len(left))[: rng.integers(1, 200)]]
+            sim.advance(asked, jobs=4, wait=True, progress=max, patient=True, until=bool)
+            got |= {result.run_id: result.outputs["y"] for result in sim.collect(left)}
+            sim.forget([request for request in left if request.run_id in got])
+            left = [request for request in left if request.run_id not in got]
+    finally:
+        sim.close()
+    assert got == {n: n for n in range(1, 301)}
+    assert sorted(map(int, lines(tmp_path / "started"))) == list(range(1, 301))
 
 
 def test_ticks_leave_stragglers_with_the_scheduler(hmwave, tmp_path):
