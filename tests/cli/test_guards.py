@@ -1,5 +1,6 @@
 """Slips that must cost nothing: an edit that was not adopted, a wrong `-o`, a protected file."""
 
+import errno
 import os
 import shutil
 import subprocess
@@ -101,6 +102,18 @@ def test_an_earlier_output_is_replaced_unless_it_is_protected():
     Path("points.csv").chmod(0o444)
     assert "write-protected" in call(f"sample {RUN} -o points.csv", status=1).stderr
     assert len(Path("points.csv").read_text().split()) == 4
+
+
+def test_a_full_disk_leaves_no_half_of_an_output(monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", full)
+    before = set(Path().iterdir())
+    for name in ("points.csv", "new.csv"):
+        assert "No space" in call("export", RUN, "-o", name, status=None).stderr
+    assert Path("points.csv").read_text() == FILES["points.csv"]
+    assert set(Path().iterdir()) == before
 
 
 def test_output_can_go_to_a_device():
