@@ -2,7 +2,8 @@
 # A throwaway one-node Grid Engine for tests, from Debian's packages, unpacked in $SGE_TEST_DIR.
 #   sge-up.sh fetch                 downloads them
 #   isolated.sh sge-up.sh run CMD   runs CMD with the cluster up, and qsub on PATH
-# Its daemons cannot be told an address, and its programs look in /usr/lib: hence the isolation.
+# Its daemons cannot be told an address, and its programs look in /usr/lib/gridengine:
+# hence the isolation.
 set -euo pipefail
 dir=${SGE_TEST_DIR:?name a folder}
 tree=$dir/tree
@@ -32,7 +33,8 @@ start() {
     state=$(mktemp -d "$dir/state.XXXXXX")
     export SGE_ROOT=$state/root SGE_CELL=default SGE_QMASTER_PORT=16444 SGE_EXECD_PORT=16445
     export LD_LIBRARY_PATH=$programs:$tree/usr/lib/$(uname -m)-linux-gnu PATH=$programs:$PATH
-    mount -t overlay -o "lowerdir=$tree/usr/lib:/usr/lib" none /usr/lib
+    mkdir -p /usr/lib/gridengine
+    mount --bind "$programs" /usr/lib/gridengine
     local common=$SGE_ROOT/default/common folder arch
     mkdir -p "$common" "$state"/{qmaster/job_scripts,execd,db} "$SGE_ROOT"/{bin,lib,utilbin}
     for folder in bin lib utilbin; do

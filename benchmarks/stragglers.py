@@ -18,7 +18,7 @@ import numpy as np
 
 from hmwave.study import Study
 
-RUNS, SHORTEST, SHARE = 20, 3.0, 0.6
+RUNS, SHORTEST, SHARE = 20, 3.0, 0.7
 TRUTH, SD = np.array([0.35, 0.6, 0.45, 0.7]), 0.02
 FORMULAS = {
     "y1": "a + b * b + 0.3 * sin(7 * c)",

@@ -87,7 +87,7 @@ class Simulation:
         machine then go on in the background, until `close`.
         """
         execution = self._execution.model_copy(update={"jobs": jobs or self._execution.jobs})
-        with self._on_disk():
+        with self._on_disk(), self._closed_on_error():
             self._folder.mkdir(parents=True, exist_ok=True)
             ledger = Ledger(self._folder)
             self._leave_other_scheduler(ledger)
@@ -148,11 +148,9 @@ class Simulation:
             progress(len(done) + len(pool.endings), total)
             return (early := test())
 
-        try:
-            pool.wait(enough)
-        finally:
-            if not early:
-                self.close()
+        pool.wait(enough)
+        if not early:
+            self.close()
         progress(count := len(done) + len(pool.endings), total)
         return early or count >= total
 
@@ -166,6 +164,14 @@ class Simulation:
             files=self._watch.fingerprint,
             simulator=self.digest,
         )
+
+    @contextmanager
+    def _closed_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
 
     def _paused(self) -> AbstractContextManager[None]:
         return self._pool.paused() if self._pool else nullcontext()

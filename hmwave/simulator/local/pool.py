@@ -52,9 +52,7 @@ class Pool:
         self.endings: dict[int, Ending] = {}  # by run_id, since the last `assign`
         self._closed = threading.Event()
         self._children.post_watchdog()
-        self._threads = [threading.Thread(target=self._patrol), threading.Thread(target=self._look)]
-        for thread in self._threads:
-            thread.start()
+        self._threads = [_start(self._patrol), _start(self._look)]
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -68,13 +66,13 @@ class Pool:
         batch = self._inputs.settings.batch or 1
         first = [] if patient else trials(requests, batch)
         ahead = {request.run_id for request in first}
-        with self._changed:
+        with self._children.stopped_by_signals(), self._changed:
             ordered = [*first, *(r for r in requests if r.run_id not in ahead)]
             self._waiting = deque(r for r in ordered if r.run_id not in self._under_way)
             self._failures_allowed, self.endings = len(first) or None, {}
             for _ in range(min(self._jobs - self._lanes, -(-len(self._waiting) // batch))):
                 self._lanes += 1
-                threading.Thread(target=self._lane).start()
+                _start(self._lane)
 
     def wait(self, enough: Callable[[], bool]) -> None:
         """Until no more can be done, or `enough`. A signal closes the pool before it acts."""
@@ -145,7 +143,7 @@ class Pool:
                 self._lanes -= 1
                 if self._waiting and self._may_start():  # assigned while this lane was ending
                     self._lanes += 1
-                    threading.Thread(target=self._lane).start()
+                    _start(self._lane)
                 self._changed.notify_all()
 
     def _work(self) -> bool:
@@ -190,6 +188,13 @@ class Pool:
             taken[:] = [request for request in taken if request.run_id not in done]
             if not all(each.result.failed for each in outcomes):
                 self._failures_allowed = None
+
+
+def _start(work: Callable[[], None]) -> threading.Thread:
+    """A daemon: if Ctrl-C lands where it skips `close`, hmwave ends, and the watchdog acts."""
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    return thread
 
 
 def _good_folders(outcomes: list[Outcome], shared: bool) -> set[str]:
