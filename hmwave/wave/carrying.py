@@ -48,16 +48,18 @@ def _recognised(history: Sequence[Adoption], new: Adoption) -> Adoption:
     return new
 
 
-def _kept_before(study: Study, history: Sequence[Adoption], new: Adoption) -> Array:
-    """What was said when the study last had this simulator and these fixed values."""
+def _said_before(study: Study, history: Sequence[Adoption], new: Adoption) -> tuple[Array, Array]:
+    """Marks the runs that the study had when it last had this simulator and these fixed values,
+    and those of them that were kept."""
 
     def model(each: Adoption) -> object:
         return each.digest, each.config.space.fixed, each.config.parameters.keys()
 
     for number, old in reversed(list(enumerate(history, 1))):
         if model(old) == model(new):
-            return old.kept[study.record.book.config[old.kept - 1] <= number]  # not made since
-    return new.kept
+            decided = study.record.book.config <= number
+            return decided, decided & np.isin(study.runs.run_id, old.kept)
+    return np.zeros(len(study.runs), dtype=bool), np.zeros(len(study.runs), dtype=bool)
 
 
 def carry(study: Study, new: Adoption, old_runs: str | None) -> Iterator[str]:
@@ -66,14 +68,15 @@ def carry(study: Study, new: Adoption, old_runs: str | None) -> Iterator[str]:
     history, book = record.adoptions(), record.book
     lines, new = changes(history, new), _recognised(history, new)
     held, counting = view.holding(book, history), before.status != SET_ASIDE
-    kept = np.isin(before.run_id, _kept_before(study, history, new))
+    decided, kept = _said_before(study, history, new)
     native = view.holding(book, [*history, new])
     kept = kept & ~held if lines and old_runs == "set-aside" else kept
     doubtful, good = held & ~native & ~kept, book.status == OK
-    if lines and not old_runs and np.any(doubtful & counting & (before.status == OK)):
+    if lines and not old_runs and np.any(doubtful & ~decided & counting & (before.status == OK)):
         raise _mixing(study, lines)
     # With no result at stake, what was designed is run as it is, and what failed is tried again.
-    afresh = not old_runs and not np.any((native | kept) & good & (book.shelf == 0))
+    at_stake = ((native | kept) & good & (book.shelf == 0)) | (before.status == OK)
+    afresh = not old_runs and not at_stake.any()
     if not lines or old_runs == "keep":
         kept |= doubtful
     elif afresh:

@@ -191,3 +191,14 @@ def test_the_record_has_each_config_with_its_defaults_and_does_not_grow_idly():
         assert len(file["record/waves"]) == 4
     assert [config["parameters"]["a"]["uniform"] for config in configs] == [[0, 1], [0, 0.9]]
     assert configs[0]["stop"]["waves"] == 20
+
+
+def test_an_answer_about_the_old_runs_stands_when_its_edit_is_made_again():
+    write(b={"fixed": 0.5})
+    call("update", RUN, "--old-runs", "set-aside")
+    before = rows("export", RUN)
+    write()
+    call("update", RUN)
+    write(b={"fixed": 0.5})
+    assert "Set aside 30 runs" in call("update", RUN).stderr
+    assert rows("export", RUN) == before
