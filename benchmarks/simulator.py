@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 HMWAVE = [sys.executable, "-m", "hmwave"]
-COMMAND_RUNS, MOST_RATIO = 3000, 4.0
+COMMAND_RUNS, MOST_RATIO = 3000, 3.0
 BATCH_RUNS, MOST_GROWTH, MOST_MEGABYTES = (25_000, 100_000), 1.25, 1000
 NAMES = [f"p{number}" for number in range(10)]
 OUTPUTS = [f"y{number}" for number in range(10)]

@@ -1,6 +1,7 @@
 """`check`, and the bundled simulator that needs no wrapper."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -35,6 +36,35 @@ def test_it_shows_the_command_each_output_and_the_time(check):
     assert "cp in.csv out.csv" in result.stdout and "It took" in result.stdout
     assert " ".join(cells(result, "y")) == "y 10.5 6 to 12 1.5 sum(v) in out.csv"
     assert not Path("study.h5").exists()
+
+
+def test_it_shows_the_rows_behind_each_value(check):
+    hours = "".join(f"2023-06-0{1 + n // 24} {n % 24:02}:00,{n}\n" for n in range(48))
+    days = {"time": {"from": "2023-06-01", "to": "2023-06-03"}}
+    outputs = {
+        "noon": {"read": {"file": "o.csv", "where": "hour(time) == 12", "value": "mean(q)"}},
+        "q": {"coordinates": days, "observed": [11, "<40", 5], "sd": 1}
+        | {"read": {"file": "o.csv", "align": "mean"}},
+    }
+    simulator = {"command": "cp {{config_dir}}/hours.csv o.csv", "environment": {"A": "{{a}}{{b}}"}}
+    said = check({"hours.csv": "time,q\n" + hours}, simulator=simulator, outputs=outputs).stdout
+    assert "2 of 48 rows; time 2023-06-01 12:00 to 2023-06-02 12:00; q = 12, 36" in said
+    assert "48 of 48 rows; time 2023-06-01 00:00 to 2023-06-02 23:00" in said
+    assert "q[2023-06-01] = 11.5, observed 11\n  q[2023-06-02] = 35.5, target <40" in said
+    assert "no value for q[2023-06-03]" in said
+
+
+def test_swmm_runs_unwrapped_and_its_true_parameters_match_the_meter(hmwave):
+    pytest.importorskip("swmm.toolkit")
+    config = (CONFIGS / "swmm.yaml").read_text().replace("../", f"{CONFIGS.parent}/")
+    truth = {"paved": 45, "roughness": 0.018, "storage": 1.5, "soakage": 6}
+    for name, value in truth.items():
+        config = re.sub(
+            rf"(?m)^  {name}: .*", f"  {name}: [{value * 0.99}, {value * 1.01}]", config
+        )
+    Path("study.yaml").write_text(config)
+    line = cells(hmwave("check study.yaml"), "flow")
+    assert line[1:4] == ["17", "of", "17"] and float(line[line.index("up") + 2]) < 2
 
 
 def test_the_trial_obeys_the_constraints(check):

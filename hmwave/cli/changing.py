@@ -14,13 +14,14 @@ from hmwave.summary import next_step
 @run_argument
 @click.argument("tables", type=FILE, nargs=-1, required=True)
 @click.option("--replace", is_flag=True, help="Let the tables correct runs that are stored.")
-def import_runs(run: Path, tables: tuple[Path, ...], replace: bool) -> None:
+@click.option("--by", metavar="NAME", help="The id that joins a design to its outputs, or `order`.")
+def import_runs(run: Path, tables: tuple[Path, ...], replace: bool, by: str | None) -> None:
     """Add runs made elsewhere to the open wave."""
-    from hmwave.wave.importing import import_table
+    from hmwave.wave.importing import import_files
 
     with changing(run) as study:
         say_if_edited(run)
-        lines = [line for table in tables for line in import_table(study, table, replace)]
+        lines = list(import_files(study, tables, replace, by))
         study.save()
     say("\n".join([*lines, next_step(study.status(), str(run))]))
 

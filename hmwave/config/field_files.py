@@ -109,8 +109,8 @@ def _axis(name: str, given: Any, sources: Sources) -> Any:
 
 def _labels(times: Times) -> Array:
     """As they were written, if that is ISO 8601. A mean of a day or a month is named by it."""
-    if times.text is not None and all(map(stamps.ISO.fullmatch, times.text)):
-        return times.text
+    if (spelt := times.spelling()) is not None and all(map(stamps.ISO.fullmatch, spelt)):
+        return spelt
     if times.low is not None and times.high is not None:
         days = (times.high - times.low) / DAY
         grain: Any = (

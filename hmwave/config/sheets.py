@@ -18,9 +18,8 @@ from hmwave.expressions import is_text
 from hmwave.settings import OneOrMore
 from hmwave.simulator.readers import formula, stamps
 from hmwave.simulator.readers.axes import Coordinate, shape_of
-from hmwave.simulator.readers.colocation import Key, evident_key, key_of
+from hmwave.simulator.readers.colocation import Key, evident_key, key_of, names_in
 from hmwave.simulator.readers.lines import line_of
-from hmwave.simulator.readers.reader import names_in
 from hmwave.simulator.readers.rows import Rows, is_code, variables_of, without
 from hmwave.simulator.readers.settings import Formula, Origin, Text
 from hmwave.simulator.readers.sources import Sources

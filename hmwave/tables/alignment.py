@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmwave.tables.cells import is_figure, is_number
+from hmwave.tables.cells import components, is_figure, is_number
 
 VECTOR = re.compile(r"[(\[]\s*[-+]?\.?\d[-+\d.eE]*,?\s+[-+]?\.?\d")
 _BRACKETS = str.maketrans("()[],", "     ")
@@ -156,8 +156,7 @@ def _vectors(header: str, row: str) -> Spaced | None:
         names = []
         for name, group in zip(words(header), groups, strict=True):
             size = len(words(group.translate(_BRACKETS)))
-            parts = "xyz"[:size] if size <= 3 else range(1, size + 1)
-            names += [name] if size == 1 else [f"{name}_{part}" for part in parts]
+            names += [name] if size == 1 else components(name, size)
     return _by_count(Spaced(names, vectors=True), [row])
 
 

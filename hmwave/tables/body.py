@@ -12,7 +12,7 @@ import numpy as np
 
 from hmwave.arrays import Array
 from hmwave.errors import InputError
-from hmwave.tables.cells import MISSING, TOTAL, is_figure, to_number, unescaped
+from hmwave.tables.cells import MISSING, STAMP, is_figure, to_number, unescaped
 from hmwave.tables.layout import BLANK, COMMENT, SPACED_COMMENT, WARNING, Layout
 from hmwave.tables.table import Cells, Stretch
 from hmwave.tables.text import Text
@@ -39,7 +39,7 @@ class Body:
         held, first = "", 0
         for start, block in self.text.between(max(self.text.first, self.layout.body)).blocks():
             held, first = held + block, first if held else start
-            if self.layout.spaced or held.count('"') % 2 == 0:  # a quoted cell can span lines
+            if self.layout.spaced or _closed(held):
                 self._add(held, first)
                 held = ""
         self._add(held, first)
@@ -51,7 +51,7 @@ class Body:
                 self.stretches.append(parsed)
                 return
             middle = block.find("\n", len(block) // 2) + 1
-            if 0 < middle < len(block) and block.count('"', 0, middle) % 2 == 0:
+            if 0 < middle < len(block) and _closed(block[:middle]):
                 self._add(block[:middle], start)
                 self._add(block[middle:], start + block.count("\n", 0, middle))
                 return
@@ -61,7 +61,7 @@ class Body:
             self.stretches.append(Cells(cells, np.array([line for line, _ in rows])))
 
     @cached_property
-    def _types(self) -> dict[int, type]:
+    def _types(self) -> dict[int, Any]:
         """For pandas. There is none if it could not tell a row from other text."""
         layout, width = self.layout, len(self.layout.names)
         rows = [row for row in layout.sample if len(row) >= width]
@@ -69,27 +69,38 @@ class Body:
             return {}
         if any("," in cell and is_figure(cell) for row in rows for cell in row):
             return {}
-        numeric = [all(to_number(c) is not None for c in cs) for cs in zip(*rows, strict=False)]
-        return {i: float if n else object for i, n in enumerate(numeric)} if any(numeric) else {}
+        types: dict[int, Any] = {}
+        for index, cells in enumerate(zip(*rows, strict=False)):
+            numeric = all(to_number(cell) is not None for cell in cells)
+            types[index] = (
+                float if numeric else None if all(map(STAMP.fullmatch, cells)) else object
+            )
+        return types if float in types.values() else {}
 
     def _regular(self, block: str, start: int) -> "_Parsed | None":
-        delimiter, width = self.layout.delimiter, len(self._types)
-        count = block.count("\n") + (not block.endswith("\n"))
-        marks = "#!@\xa0" if delimiter == " " else "#"
+        delimiter, types = self.layout.delimiter, self._types
+        marks = "#!@;*\xa0" if delimiter == " " else "#"
         if any(odd in block for odd in (*marks, *self.skip)):
             return None
-        if delimiter != " " and block.count(delimiter) != count * (width - 1):
-            return None
-        gaps = {index: _GAPS for index, kind in self._types.items() if kind is float}
+        data = block.encode()
+        gaps = {index: _GAPS for index, kind in types.items() if kind is float}
         try:
-            columns = _parse(block, delimiter, dtype=self._types, na_values=gaps)
-        except ValueError:
+            columns = _parse(
+                data, delimiter, na_values=gaps, dtype={i: t for i, t in types.items() if t},
+                parse_dates=[index for index in types if not types[index]], date_format="ISO8601",
+            )  # fmt: skip
+        except (ValueError, IndexError):
             return None
-        if len(columns) != width or len(columns[0]) != count:
+        count = len(columns[0])
+        if delimiter != " " and np.count_nonzero(
+            np.frombuffer(data, np.uint8) == ord(delimiter)
+        ) != count * (len(types) - 1):
+            return None
+        if len(columns) != len(types) or ('"' in block and block.count("\n", 0, -1) != count - 1):
             return None
 
         def blank(column: Array) -> Array:
-            return np.isnan(column) if column.dtype == float else column == ""
+            return column == "" if column.dtype == object else np.isnan(column)
 
         empty = np.logical_and.reduce([blank(columns[index]) for index in gaps])
         if empty.any() and np.logical_and.reduce([blank(c[empty]) for c in columns]).any():
@@ -97,7 +108,7 @@ class Body:
         short = delimiter == " " and blank(columns[-1]).any()
         if short or not all(blank(extra).all() for extra in columns[len(self.layout.names) :]):
             return None
-        return _Parsed(block, delimiter, columns, np.arange(start, start + count))
+        return _Parsed(data, delimiter, columns, np.arange(start, start + count))
 
     def _rows(self, block: str, start: int) -> Iterator[tuple[int, list[str]]]:
         width = len(self.layout.names)
@@ -105,16 +116,25 @@ class Body:
             if not any(map(str.strip, cells)) and len(cells) > 1:
                 continue
             fits = len(cells) >= width and not any(map(str.strip, cells[width:]))
-            if fits and self.layout.spaced and not is_figure(cells[0]):
-                worded = self._leads_with_figures and not TOTAL.fullmatch(cells[0])
-                warned = WARNING.match(line) and (worded or cells[0].endswith(":"))
-                fits = not (warned or (worded and self._stray))
+            if fits and not line[:1].isdigit() and not is_figure(cells[0]):
+                fits = not self._is_prose(line, cells)
             if not fits:
                 self._misfit(number, line, cells)
             elif self._stray:
                 raise self._interruption()
             else:
                 yield number, cells[:width]
+
+    def _is_prose(self, line: str, cells: list[str]) -> bool:
+        """Whether a line that starts with a word has the cells of a row only by chance."""
+        if self._leads_with_figures and self._stray:
+            return True
+        if not self.layout.spaced:
+            return bool(
+                " " in cells[0] and WARNING.match(cells[0]) and not any(map(is_figure, cells))
+            )
+        sentence = ":" in cells[0] and not all(map(is_figure, cells[1:]))
+        return bool((self._leads_with_figures or sentence) and WARNING.match(line))
 
     def _split(self, block: str, start: int) -> Iterator[tuple[int, str, list[str]]]:
         layout, lines = self.layout, enumerate(block.removesuffix("\n").split("\n"), start)
@@ -179,7 +199,7 @@ class Body:
     def _misfit(self, number: int, line: str, cells: list[str]) -> None:
         """A warning is passed over, and so is text after the last row. A broken row is not."""
         figure = any(map(is_figure, cells[:1])) and bool(line.strip("* "))
-        if WARNING.match(line) and not figure:
+        if WARNING.match(line) or SPACED_COMMENT.match(line):
             return
         if self._stray and figure and set(self._stray[-1][1].split()) & set(self.layout.names):
             raise self._interruption()  # another table, with some of the same columns
@@ -203,22 +223,30 @@ class Body:
         )
 
 
-def _parse(block: str, delimiter: str, **options: Any) -> list[Array]:
+def _closed(block: str) -> bool:
+    """Whether no quoted cell goes on past its end."""
+    return '"' not in block or block.count('"') % 2 == 0
+
+
+def _parse(data: bytes, delimiter: str, **options: Any) -> list[Array]:
     import pandas as pd
 
     if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # which is exact by default
         options["float_precision"] = "round_trip"
     frame = pd.read_csv(
-        io.BytesIO(block.encode()), sep=r"\s+" if delimiter == " " else delimiter, header=None,
+        io.BytesIO(data), sep=r"\s+" if delimiter == " " else delimiter, header=None,
         keep_default_na=False, skip_blank_lines=False, skipinitialspace=True, low_memory=False,
         **options,
     )  # fmt: skip
-    return [column.to_numpy() for _, column in frame.items()]
+    # Times in UTC lose their zone here, which the first row's text still tells.
+    in_utc = [str(kind).endswith(", UTC]") for kind in frame.dtypes]
+    columns = zip(frame.items(), in_utc, strict=True)
+    return [(own.dt.tz_localize(None) if utc else own).to_numpy() for (_, own), utc in columns]
 
 
 @dataclass(frozen=True)
 class _Parsed:
-    block: str
+    block: bytes
     delimiter: str
     columns: list[Array]
     lines: Array
@@ -226,13 +254,22 @@ class _Parsed:
     def numbers(self, index: int) -> Array | None:
         return self.columns[index] if self.columns[index].dtype == float else None
 
+    def times(self, index: int) -> Array | None:
+        return self.columns[index] if self.columns[index].dtype.kind == "M" else None
+
     def text(self, index: int) -> Array:
         cells = self.columns[index]
-        if cells.dtype == float:
+        if cells.dtype != object or not isinstance(cells[0], str):
             (cells,) = _parse(self.block, self.delimiter, dtype=object, usecols=[index])
-        if any(odd in self.block for odd in ("'", " \n", " " + self.delimiter, '"')):
-            return np.array(list(map(unescaped, cells.tolist())), dtype=object)
+        if any(unescaped(cell) != cell for cell in set(cells.tolist())):
+            return np.array(list(map(unescaped, cells)), dtype=object)
         return cells
+
+    def first(self, index: int, count: int) -> Array:
+        head = self.block[: 200 * count].split(b"\n", count)[:-1]
+        return _parse(
+            b"\n".join(head) or self.block, self.delimiter, dtype=object, usecols=[index]
+        )[0]
 
     def row(self, index: int) -> list[str]:
         return [str(column[index]) for column in self.columns]

@@ -11,6 +11,7 @@ FORMULA = re.compile(r"'*\s*[-=+@]")  # what a spreadsheet would run, and escape
 MISSING = {"", "na", "n/a", "#n/a", "<na>", "null", "none"}
 TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 PADDED = re.compile(r"0\d{3,}|\d{16,}")  # an identifier, which would lose digits as a number
+STAMP = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?Z?)?")  # NumPy reads these
 UNIT = re.compile(
     r"[\[(].*[\])]|.*[/%^°µ].*|-+|\d+[sdn]|[kcmnu]?[gmlsj]\d?|[km]?(pa|w|v)|h|hrs?|d|days?|min|sec"
     r"|yr|years?|ha|cms|cfs|lps|k|deg ?[cfk]?|pp[mb]|frac|tons?|kgha|meters|feet|ft|units?",
@@ -47,6 +48,11 @@ def unescaped(cell: str) -> str:
     """A cell's text without padding, or the apostrophe that keeps it from being a formula."""
     cell = cell.strip()
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+
+
+def components(name: str, size: int) -> list[str]:
+    """Of a vector: U_x, U_y and U_z; or U_1, U_2 and so on if it is longer."""
+    return [f"{name}_{part}" for part in ("xyz"[:size] if size <= 3 else range(1, size + 1))]
 
 
 def loosely(text: str) -> str:

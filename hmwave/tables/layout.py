@@ -11,7 +11,7 @@ from typing import NamedTuple
 from hmwave.errors import InputError
 from hmwave.tables import alignment
 from hmwave.tables.alignment import Spaced
-from hmwave.tables.cells import UNIT, is_figure, to_number, unescaped
+from hmwave.tables.cells import MISSING, UNIT, is_figure, to_number, unescaped
 from hmwave.tables.text import Text
 
 SAMPLE = 100  # rows that decide the layout
@@ -19,7 +19,7 @@ _MOST_COMMENTS, _MOST_TRIES = 5000, 20
 BLANK = re.compile(r"\s*$|```|[\s|+:*]*[-=_]{3}[-=_\s|+:]*$")  # or a Markdown fence, or a rule
 # Not a spreadsheet's #N/A or #DIV/0!.
 COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")
-SPACED_COMMENT = re.compile(rf"{COMMENT.pattern}|\s*(?:[@!]|%\s|//)")
+SPACED_COMMENT = re.compile(rf"{COMMENT.pattern}|\s*(?:[@!]|[%*;]\s|//)")
 WARNING = re.compile(r"\W*(warn(ing)?|error|note|notice|info|caution|debug)\b|.*\bwarning\b", re.I)
 _FAILURE = re.compile(r"fail|error|crash|#", re.IGNORECASE)
 _LEGEND = re.compile(r'@\s*(?:xaxis\s+label|yaxis\s+label|s\d+\s+legend)\s+"(.*)"')
@@ -39,15 +39,8 @@ class _Row(NamedTuple):
     text: str  # with spaces for a comment's mark
     cells: list[str]
     comment: bool
-
-    @property
-    def extent(self) -> int:
-        """The number of cells, less the empty ones at the end."""
-        return max((i + 1 for i, cell in enumerate(self.cells) if cell.strip()), default=0)
-
-    @property
-    def figures(self) -> int:
-        return sum(map(is_figure, self.cells)) if self.text.strip("* ") else 0
+    extent: int  # the number of cells, less the empty ones at the end
+    figures: int
 
     @property
     def like_units(self) -> bool:
@@ -119,7 +112,7 @@ def _layout(text: Text, shape: Shape, nearest: bool) -> Layout:
     if names := shape.columns or _legend([line for n, line in lines if n < first.line], usual):
         start = first.line
         for row in reversed(above[:-1]):  # odd rows, as against titles, stay in the table
-            if not row.comment and (not row.figures or row.line in _titles(above, usual)):
+            if not row.comment and _is_title(row, usual):
                 break
             start = start if row.comment else row.line
         own = [row.text for row in data if row.line >= start]
@@ -199,11 +192,15 @@ def _row(number: int, line: str, delimiter: str, widths: Sequence[int] | None) -
         line = " " * mark.end() + line[mark.end() :]
     vector = delimiter == " " and alignment.VECTOR.search(line)
     cells = _cells(re.sub(r"[()\[\],]", " ", line) if vector else line, delimiter, widths)
-    return _Row(number, line, cells, mark is not None)
+    extent = next((len(cells) - n for n, cell in enumerate(reversed(cells)) if cell.strip()), 0)
+    figures = sum(map(is_figure, cells)) if line.strip("* ") else 0
+    return _Row(number, line, cells, mark is not None, extent, figures)
 
 
-def _titles(rows: Sequence[_Row], usual: int) -> set[int]:
-    return {row.line for row in rows if row.extent != usual and not is_figure(row.cells[0])}
+def _is_title(row: _Row, usual: int) -> bool:
+    if not row.figures:
+        return any(to_number(cell) is None for cell in row.cells)
+    return row.extent != usual and not is_figure(row.cells[0])
 
 
 def _legend(lines: Sequence[str], width: int) -> list[str]:
@@ -280,13 +277,12 @@ def _below(
 
 def _is_units(row: _Row, first: _Row) -> bool:
     """Whether a row under the header is no data. One whose values all failed, or are gaps, is."""
-    if row.line > first.line or _FAILURE.search(row.text):
+    gaps = any(cell.strip() and cell.strip().lower() in MISSING for cell in row.cells)
+    if row.line > first.line or gaps or _FAILURE.search(row.text):
         return False
-    if row.like_units and not any(is_figure(c) and c.strip() != "1" for c in row.cells):
-        return True
+    if row.like_units:
+        return not any(is_figure(c) and c.strip() != "1" for c in row.cells)
     if row.figures or len(row.cells) != len(first.cells):
         return not row.figures and row.extent > 1
-    own = [cell for cell, below in zip(row.cells, first.cells, strict=True) if is_figure(below)]
-    labels = [c for c, below in zip(row.cells, first.cells, strict=True) if not is_figure(below)]
-    worded = sum(to_number(cell) is None for cell in own)
-    return worded > any(map(str.strip, labels))
+    pairs = zip(row.cells, first.cells, strict=True)
+    return not any(cell.strip() for cell, below in pairs if not is_figure(below))

@@ -11,7 +11,7 @@ import numpy as np
 
 from hmwave.arrays import Array
 from hmwave.errors import InputError
-from hmwave.tables.cells import PADDED, TOTAL, instead, is_number, to_number, unescaped
+from hmwave.tables.cells import STAMP, TOTAL, instead, is_number, to_number, unescaped
 
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:[,.'\s\u2019]\d{3})+(?:[.,]\d+)?")
@@ -27,7 +27,13 @@ class Stretch(Protocol):
     def numbers(self, index: int) -> Array | None:
         """A column, if all its cells are plainly numbers."""
 
+    def times(self, index: int) -> Array | None:
+        """A column as datetime64, if it has been parsed as ISO 8601 with no offset."""
+
     def text(self, index: int) -> Array: ...
+
+    def first(self, index: int, count: int) -> Array:
+        """The start of `text`."""
 
     def row(self, index: int) -> list[str]: ...
 
@@ -48,6 +54,12 @@ class Cells:
 
     def text(self, index: int) -> Array:
         return np.array(list(map(unescaped, self.cells[:, index].tolist())), dtype=object)
+
+    def times(self, index: int) -> None:
+        return None
+
+    def first(self, index: int, count: int) -> Array:
+        return Cells(self.cells[:count], self.lines[:count]).text(index)
 
     def row(self, index: int) -> list[str]:
         return self.cells[index].tolist()
@@ -122,10 +134,25 @@ class Table:
         """One cell, for a column whose other rows need not be numbers."""
         return self.parse(self.text_array(name)[row_index], row_index, name)
 
-    def is_padded(self, name: str) -> bool:
-        """Whether the column holds identifiers, such as 01013500. Of a long one, its first rows."""
-        cells = self._stretches[0].text(self._index(name))[:10_000] if len(self) else ()
-        return any(map(PADDED.fullmatch, cells))
+    def first(self, name: str, count: int = 2000) -> list[str]:
+        """The start of `text`, which shows what kind of column it is."""
+        return self._stretches[0].first(self._index(name), count).tolist() if len(self) else []
+
+    def times(self, name: str) -> Array | None:
+        """A long column of plain ISO 8601 as datetime64, without making its text. Else None."""
+        index = self._index(name)
+        parts = [stretch.times(index) for stretch in self._stretches]
+        if all(part is None for part in parts):
+            return None
+        for at, stretch in enumerate(self._stretches):
+            if parts[at] is None:
+                if not all(map(STAMP.fullmatch, cells := stretch.text(index))):
+                    return None
+                try:
+                    parts[at] = np.array([cell.removesuffix("Z") for cell in cells], "M8[ms]")
+                except ValueError:  # such as 24:00
+                    return None
+        return np.concatenate([part for part in parts if part is not None])
 
     def _index(self, name: str) -> int:
         if name not in self._places:

@@ -10,7 +10,7 @@ from typing import Literal, Self, TypeVar
 
 from hmwave.errors import InputError
 
-BLOCK = 2**21  # characters
+BLOCK = 2**22  # characters
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")  # some programs colour their log even in a file
 
 Choice = Literal["first", "last", "all"] | int | None

@@ -13,6 +13,7 @@ from hmwave.errors import InputError
 from hmwave.runs import FAILED, OK, PENDING, SET_ASIDE
 from hmwave.simulator.readers import screen
 from hmwave.tables import Table
+from hmwave.wave.ensemble_files import some_rows
 from hmwave.wave.long_tables import Wide
 from hmwave.wave.points import read_points
 
@@ -51,27 +52,6 @@ class Rows:
         return len(self.table)
 
 
-class _Some(Table):
-    """Some rows of a table."""
-
-    def __init__(self, whole: Table, rows: Array) -> None:
-        self._whole, self._rows = whole, rows
-        self.source, self.columns = whole.source, whole.columns
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def place(self, row_index: int) -> str:
-        return self._whole.place(self._rows[row_index])
-
-    def text(self, name: str) -> list[str]:
-        cells = self._whole.text(name)
-        return [cells[row] for row in self._rows]
-
-    def numbers(self, name: str) -> Array:
-        return self._whole.numbers(name)[self._rows]
-
-
 def _plain(text: str) -> str:
     return re.sub(r"[\s-]+", "_", text.strip().casefold())
 
@@ -89,7 +69,7 @@ def rows_of(whole: Table, config: Config) -> Rows:
     said = _statuses(whole, own.get("status"), totals)
     left_out = {"labelled as a total": totals, "marked set_aside": said == SET_ASIDE}
     kept = np.flatnonzero(~totals & (said != SET_ASIDE))
-    table, said = _Some(whole, kept), said[kept]
+    table, said = some_rows(whole, kept), said[kept]
 
     outputs = np.full((len(table), len(config.columns)), np.nan)
     numbers = {name: values[kept] for name, values in numbers.items()}

@@ -12,6 +12,7 @@ from hmwave.arrays import Array
 from hmwave.store import Tree
 from hmwave.study import Study
 from hmwave.study.recording import differs
+from hmwave.wave.import_formulas import WRITTEN
 from hmwave.wave.import_rows import Rows
 
 
@@ -42,8 +43,11 @@ class Imports:
         """The runs that each table brought, newest first."""
         return [entry["run_id"][entry["brought"]] - 1 for entry in reversed(self._entries)]
 
-    def columns(self, names: Sequence[str]) -> Array:
-        """(runs, names): what the latest table with such a column said of each run, or NaN."""
+    def columns(self, names: Sequence[str], plain: bool = False) -> Array:
+        """(runs, names): what the latest table with such a column said of each run, or NaN.
+
+        With `plain`, only of columns that had been through no reader.
+        """
         runs, places = self._study.runs, {name: at for at, name in enumerate(names)}
         found = np.full((len(runs), len(names)), np.nan)
         for entry in self._entries:
@@ -52,17 +56,26 @@ class Imports:
             own = np.flatnonzero([name in places for name in entry["names"]])
             columns = np.array([places[name] for name in entry["names"][own]], int)
             where, values = np.ix_(rows[standing], columns), entry["values"][np.ix_(standing, own)]
-            if other := self._read_otherwise(entry["config"]):
+            if other := self._read_otherwise(entry["config"], plain):
                 earlier = np.where(entry["corrected"][standing, None], np.nan, found[where])
                 values = np.where([name in other for name in entry["names"][own]], earlier, values)
             found[where] = values
         return found
 
-    def _read_otherwise(self, number: int) -> set[str]:
+    def as_written(self, names: Sequence[str]) -> dict[str, Array]:
+        """Those of these columns that any table had, from before any formula."""
+        before = self.columns([name + WRITTEN for name in names])
+        values = np.where(np.isnan(before), self.columns(names, plain=True), before)
+        return {n: own for n, own in zip(names, values.T, strict=True) if not np.isnan(own).all()}
+
+    def _read_otherwise(self, number: int, plain: bool) -> set[str]:
         """The columns that meant something else under that config than they do now."""
         then, now = self._study.record.adoptions()[number - 1].config, self._study.config
-        names = then.outputs.keys() & now.outputs.keys()
-        changed = (name for name in names if then.outputs[name].read != now.outputs[name].read)
+        reads = {name: output.read for name, output in now.outputs.items()}
+        reads = dict.fromkeys(then.outputs) if plain else reads
+        changed = (
+            n for n, output in then.outputs.items() if output.read != reads.get(n, output.read)
+        )
         return {column for name in changed for column in then.columns[then.spans[name]]}
 
     def keep(self, path: Path, rows: Rows, stored: Array, brought: Array, corrected: Array) -> None:

@@ -1,6 +1,7 @@
 """Adding runs that were made elsewhere. Doing so twice changes nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -9,20 +10,33 @@ from hmwave.arrays import Array
 from hmwave.errors import InputError, counted, listing
 from hmwave.runs import FAILED, IMPORTED, OK, PENDING
 from hmwave.study import Study
-from hmwave.tables import read_table
+from hmwave.tables import Table
+from hmwave.wave.ensembles import ensembles
 from hmwave.wave.import_rows import Rows, rows_of
 from hmwave.wave.imported_tables import Imports
-from hmwave.wave.long_tables import by_run
 from hmwave.wave.planning import add_runs, check_room
 from hmwave.wave.points import require_columns
 from hmwave.wave.recognising import NEW, TWICE, Recognition
 
 
-def import_table(study: Study, path: Path, replacing: bool = False) -> Iterator[str]:
+def import_files(
+    study: Study, paths: Sequence[Path], replacing: bool = False, by: str | None = None
+) -> Iterator[str]:
     """Change `study.runs`, and say what was done. The caller saves."""
-    config, table = study.config, by_run(read_table(path), study.config)
-    if not len(table):
-        raise InputError(f"{path}: the table has a header, but no runs")
+    with ExitStack() as stack:
+        try:
+            found = [(own, own.table()) for own in ensembles(paths, study.config, by, stack)]
+        except ValueError as error:  # a reader's, which names the file
+            raise InputError(str(error)) from None
+    for ensemble, table in found:
+        yield from ensemble.notes
+        yield from _import_table(study, ensemble.path, table, ensemble.used, replacing)
+
+
+def _import_table(
+    study: Study, path: Path, table: Table, used: set[str], replacing: bool
+) -> Iterator[str]:
+    config = study.config
     rows, imports = rows_of(table, config), Imports(study)
     seen = Recognition(study, rows, imports, replacing)
     stored, before = seen.stored_rows(), study.runs
@@ -53,8 +67,8 @@ def import_table(study: Study, path: Path, replacing: bool = False) -> Iterator[
     study.reopen(stored[corrected | filled])
     imports.keep(path, rows, np.where(new | answers | known, stored, NEW), new | answers, corrected)
 
-    if rows.ignored:
-        yield f"{path}: ignored the columns {listing(rows.ignored, 20)}"
+    if ignored := [name for name in rows.ignored if name not in used]:
+        yield f"{path}: ignored the columns {listing(ignored, 20)}"
     outside = np.zeros(len(rows), dtype=bool)
     outside[new] = ~config.space.supports(study.runs.parameters[stored[new]])
     counts = {

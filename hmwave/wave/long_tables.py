@@ -7,27 +7,51 @@ import numpy as np
 from hmwave.arrays import Array
 from hmwave.config.schema import Config
 from hmwave.errors import InputError
+from hmwave.simulator.readers import Read, formula
 from hmwave.simulator.readers.axes import cells_of
+from hmwave.simulator.readers.colocation import refuse_doubt
 from hmwave.simulator.readers.formats import table_source
+from hmwave.simulator.readers.lines import line_of
+from hmwave.simulator.readers.weights import TIME
 from hmwave.tables import Table
+from hmwave.wave.import_formulas import columns_for, is_row_by_row
 
 
-def by_run(table: Table, config: Config) -> Table:
-    """The table itself, unless it has columns for a field and for each of that field's axes."""
-    present = set(table.columns)
-    names = [f.name for f in config.fields if {f.name, *(a.name for a in f.axes)} <= present]
-    keys = ["run_id"] if "run_id" in present else [*config.space.names, "seed"]
-    keys = [key for key in keys if key in present]
-    return Wide(table, config, names, keys) if names and keys and len(table) else table
+def runs_of(long: Table, keys: list[str]) -> Array:
+    """Which run each row is of, in the order in which they first come."""
+    runs: dict[tuple[str, ...], int] = {}
+    stamps = zip(*map(long.text, keys), strict=True)
+    return np.array([runs.setdefault(stamp, len(runs)) for stamp in stamps])
+
+
+def by_run(table: Table, config: Config, keys: list[str]) -> Table | None:
+    """None, unless it has a field, or the rows from which a reader picks or reduces."""
+    present, plain, long = set(table.columns), [], False
+    for name, output in config.outputs.items() if keys else ():
+        read, needed = output.read or Read(), columns_for(config, name)
+        if not needed or not needed <= present:
+            continue
+        if output.coordinates:
+            long, changed = True, read.value or read.where or read.align or read.axes
+            plain += [name] * (present >= output.coordinates.keys() and not changed)
+        elif (read.value or read.where or read.at) and not is_row_by_row(read):
+            # A column of the output's own name is its value, unless a run has a series of it.
+            long |= name not in present or (name in needed and _has_series(table, read, keys))
+    return Wide(table, config, plain, keys) if long else None
+
+
+def _has_series(table: Table, read: Read, keys: list[str]) -> bool:
+    """Whether a run has several rows, told apart by a column as replicates are not."""
+    names = {*read.at, *(formula(read.where).names if read.where else ())}
+    apart = (names and names <= set(table.columns)) or any(map(TIME.fullmatch, table.columns))
+    return bool(apart) and runs_of(table, keys).max() + 1 < len(table)
 
 
 class Wide(Table):
     """Rows with equal `keys` are one run. Any other column has one value a run."""
 
     def __init__(self, long: Table, config: Config, names: list[str], keys: list[str]) -> None:
-        runs: dict[tuple[str, ...], int] = {}
-        stamps = zip(*map(long.text, keys), strict=True)
-        run = np.array([runs.setdefault(stamp, len(runs)) for stamp in stamps])
+        run = runs_of(long, keys)
         self._long, self._first = long, np.unique(run, return_index=True)[1]
         self._config, self._fields, self._run = config, names, run
         self._values: dict[str, Array] = {}
@@ -49,7 +73,13 @@ class Wide(Table):
         config, run, source = self._config, self._run, table_source(self._long)
         axes, span = config.outputs[field].coordinates, config.spans[field]
         columns = [name + cell.removeprefix(field) for cell in config.columns[span]]
-        cells = cells_of(axes, {key: own.values for key in axes if (own := source.get(key))})
+        found = {key: own.values for key in axes if (own := source.get(key))}
+        try:
+            cells = cells_of(axes, found)
+            for key, axis in axes.items():
+                refuse_doubt(key, axis, line_of(key, axis, found[key]))
+        except ValueError as error:
+            raise InputError(f"{self._long.source}: {name}: {error}") from None
         values, wide = (
             self._long.numbers(name),
             np.full((run.max() + 1, span.stop - span.start), np.nan),

@@ -1,6 +1,7 @@
 """Filling in outputs that finished runs have not been read for, from their folders or tables."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from hmwave.simulator.readers import screen
 from hmwave.simulator.requests import Request
 from hmwave.study import Study
 from hmwave.study.recording import any_by_output, reading_of
+from hmwave.wave.import_formulas import applied, headings_for, is_row_by_row
 from hmwave.wave.imported_tables import Imports
 from hmwave.wave.simulating import output_rows, simulation, simulation_of
 
@@ -55,12 +57,27 @@ def _hint(study: Study) -> str:
 
 def _from_tables(study: Study, unread: Array) -> None:
     config, book, blocks = study.config, study.record.book, study.record.adoption.blocks
-    written = Imports(study).columns(config.columns)
+    imports = Imports(study)
+    written = imports.columns(config.columns)
     for at, (name, span) in enumerate(config.spans.items()):
+        if unread[:, at].any():
+            given, made = written[:, span], _by_formula(study, imports, name)
+            written[:, span] = np.where(np.isnan(given), made, given)
         if len(rows := np.flatnonzero(unread[:, at] & ~np.isnan(written[:, span]).all(axis=1))):
             values = screen(config.outputs, name, written[rows, span])
             book.put("outputs", (rows, book.blocks[blocks[at]].span), values)
             book.put("read", (rows, blocks[at]), True)
+
+
+def _by_formula(study: Study, imports: Imports, name: str) -> Array:
+    config, read = study.config, study.config.outputs[name].read
+    found: dict[str, Array] = {}
+    if read is None or is_row_by_row(read):
+        columns = imports.as_written(sorted(headings_for(config, name)))
+        with suppress(ValueError):  # such as a formula of words, which are not kept
+            found = applied(config, name, columns, lambda: study.parameters_of(study.runs))
+    blank = np.full(len(study.runs), np.nan)
+    return np.column_stack([found.get(cell, blank) for cell in config.columns[config.spans[name]]])
 
 
 def _from_folders(study: Study, old: Config, unread: Array) -> None:

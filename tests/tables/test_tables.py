@@ -43,6 +43,7 @@ SAME_AS_CLEAN = {
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "note below": CLEAN + "Source: the spring survey\n",
     "warning within": CLEAN.replace("b,", "WARNING: step 2 was halved\nb,"),
+    "warning with commas": CLEAN.replace("b,", "Warning: slow, halving, retrying\nb,"),
     "comments": "# made, by, hand, today\n" + CLEAN + "# end\n",
     "numpy header": "# " + CLEAN.replace(",", " "),
     "joined files": CLEAN.replace("c,", "name,x,y\nc,"),
@@ -183,7 +184,13 @@ def test_tables_and_readers_import_nothing_heavy():
     code = "import sys, hmwave.simulator.readers; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "hmwave.tables" in loaded
-    assert not {"pandas", "scipy", "h5py", "netCDF4"} & set(loaded)
+    assert not {"pandas", "cftime", "scipy", "h5py", "netCDF4"} & set(loaded)
+
+
+@pytest.mark.parametrize("row", ["a,n/a,n/a", "a,ND,ND", "a,,", "a,failed,failed"])
+def test_a_first_row_with_no_numbers_is_not_taken_for_units(row):
+    assert table(f"s,x,y\n{row}\nb,1,2\n").text("s") == ["a", "b"]
+    assert len(table("NA,NA\n1,2\n", columns=["x", "y"])) == 2
 
 
 def test_a_label_may_start_with_a_hash():

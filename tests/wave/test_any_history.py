@@ -186,7 +186,7 @@ class History:
         for _ in range(self.rng.randrange(1, 4)):
             unit = [[self.rng.random() for _ in space.names]]
             point = {n: c.item() for n, c in space.columns(space.from_unit(np.array(unit))).items()}
-            self.table.append(point | formula(point, self.config["version"], self.config))
+            self.table.append(point | formula(point, self.config["version"], START))  # unconverted
         with open("runs.csv", "w", newline="") as file:
             writer = csv.DictWriter(
                 file, [*START["parameters"], *self.config["outputs"]], extrasaction="ignore"

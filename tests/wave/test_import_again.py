@@ -254,6 +254,8 @@ def test_rounding_is_within_the_slack_and_a_step_in_the_last_digit_is_not(form):
 
 def test_a_column_does_not_stand_for_an_output_that_is_now_read_another_way():
     load(table := ensemble(5))
-    assert "y: found for 0 of 5" in adopt({"y": Y["y"] | {"read": "1000 * y"}})
+    assert "y: found for 0 of 5" in adopt({"y": Y["y"] | {"read": "1000 * max(y)"}})
+    assert "y: found for 5 of 5" in adopt({"y": Y["y"] | {"read": "1000 * y"}})
+    assert stored() == [1000 * row["y"] for row in table]
     adopt(Y)
     assert stored() == [row["y"] for row in table]

@@ -1,6 +1,5 @@
 """Days since 1970-01-01, to and from dates, in each CF calendar. NaN stands for no date."""
 
-import warnings
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -26,22 +25,26 @@ def simplest(calendar: str, days: Array) -> str:
     return REAL if calendar == "standard" and not np.any(days < _REFORM) else calendar
 
 
-def dates(days: Any, calendar: str) -> Array:
-    """Years, months and days of the month, along a new first axis."""
+def dates(days: Any, calendar: str, part: int | slice = slice(None)) -> Array:
+    """Years, months and days of the month, along a new first axis; or one `part` of those."""
     days = np.asarray(days, dtype=float)
-    whole = np.nan_to_num(days).astype(np.int64)
+    gaps = np.isnan(days)
+    whole = (np.where(gaps, 0, days) if gaps.any() else days).astype(np.int64)
+    if whole.size and np.ptp(whole) < whole.size:  # many rows a day
+        distinct, inverse = np.arange(whole.min(), whole.max() + 1), whole - whole.min()
+    else:
+        distinct, inverse = np.unique(whole, return_inverse=True)
     if calendar == REAL:
-        months = whole.astype("M8[D]").astype("M8[M]")
+        months = distinct.astype("M8[D]").astype("M8[M]")
         count, first = months.astype(np.int64), months.astype("M8[D]").astype(np.int64)
-        parts = np.array([count // 12 + 1970, count % 12 + 1, whole - first + 1])
+        parts = np.array([count // 12 + 1970, count % 12 + 1, distinct - first + 1], dtype=float)
     else:
         import cftime
 
-        distinct, inverse = np.unique(whole, return_inverse=True)
-        with warnings.catch_warnings(action="ignore"):  # of years before 1
-            found = [(d.year, d.month, d.day) for d in cftime.num2date(distinct, _UNITS, calendar)]
-        parts = np.reshape(found, (-1, 3)).T[:, inverse.reshape(whole.shape)]
-    return np.where(np.isnan(days), np.nan, parts)
+        found = [(d.year, d.month, d.day) for d in cftime.num2date(distinct, _UNITS, calendar)]
+        parts = np.array(found, dtype=float).reshape(-1, 3).T
+    parts = parts[part].take(inverse.reshape(whole.shape), axis=-1)
+    return np.where(gaps, np.nan, parts) if gaps.any() else parts
 
 
 def days_of(year: Any, month: Any, day: Any, calendar: str) -> Array:
@@ -60,7 +63,7 @@ def days_of(year: Any, month: Any, day: Any, calendar: str) -> Array:
 def _first_day(months: int, calendar: str) -> float:
     import cftime
 
-    with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+    with suppress(ValueError):
         date = cftime.datetime(1970 + months // 12, months % 12 + 1, 1, calendar=calendar)
         return float(cftime.date2num(date, _UNITS, calendar))
     return np.nan

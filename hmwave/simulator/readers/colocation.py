@@ -1,7 +1,7 @@
 """Bringing a source's rows to the cells of a grid: the one step that scalars and fields share."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -24,12 +24,17 @@ from hmwave.simulator.readers.weights import TIME, weights_of
 Key = Expression | str  # a formula, or a variable's name
 
 
+def names_in(*keys: Key | None) -> frozenset[str]:
+    own = (key.names if isinstance(key, Expression) else {key} for key in keys if key)
+    return frozenset().union(*own)
+
+
 class Located(NamedTuple):
     values: Array  # one for each cell
     rows: Rows  # those that went into them
 
 
-def key_of(source: Source, axis: str, given: str | None, used: frozenset[str]) -> Key | None:
+def key_of(source: Source, axis: str, given: str | None, used: Collection[str]) -> Key | None:
     """What gives an axis: the user's column or formula, or its own name in any letter case."""
     if given:
         return given if source.get(given) else formula(given)
@@ -77,11 +82,12 @@ class Colocation:
     name: str
     read: Read
     axes: Mapping[str, Coordinate]
+    keys: Mapping[str, Key]  # what gives each axis
     value: Key
     rows: Rows
 
-    def at(self, keys: Mapping[str, Key]) -> Located:
-        found = {axis: self.rows.evaluate(key) for axis, key in keys.items()}
+    def locate(self) -> Located:
+        found = {axis: self.rows.evaluate(key) for axis, key in self.keys.items()}
         box, along = (
             self.rows.box,
             [at for data in found.values() for at in _dimensions(np.shape(data))],
@@ -103,13 +109,16 @@ class Colocation:
 
     def _lines(self, found: Mapping[str, Data]) -> dict[str, Line]:
         read, lines = self.read, {}
+        picking = formula(read.where).names if read.where else frozenset()
         for axis, data in found.items():
-            own = self.axes[axis]
-            lines[axis] = line_of(
-                axis, own, data, self._method(axis), read.span, read.stamp, read.zone
-            )
+            how = self._method(axis), read.span, read.stamp, read.zone
+            lines[axis] = line = line_of(axis, self.axes[axis], data, *how)
             if axis not in read.methods(self.axes):
-                _refuse_doubt(axis, own, lines[axis])
+                refuse_doubt(axis, self.axes[axis], line)
+            elif line.periods and picking & names_in(self.keys[axis], self.value):
+                every = replace(self.rows, index={}, mask=None).evaluate(self.keys[axis])
+                run = line_of(axis, self.axes[axis], mapped(every, np.ravel), *how).given
+                lines[axis] = replace(line, sifted_from=(np.nanmin(run), np.nanmax(run)))
         return lines
 
     def _values(self, rows: Rows) -> Array:
@@ -124,7 +133,7 @@ class Colocation:
             axis: weights_of(axis, line, self._method(axis), np.arange(len(line.given)))
             for axis, line in lines.items()
         }
-        used = {axis: np.unique(plan.rows) for axis, plan in plans.items()}
+        used = {axis: np.flatnonzero(np.bincount(plan.rows)) for axis, plan in plans.items()}
         if not all(map(len, used.values())):
             return Located(np.full(shape_of(self.axes), np.nan), self.rows)
         names = list(self.rows.lengths)
@@ -137,7 +146,9 @@ class Colocation:
         values = np.moveaxis(values, list(dimensions.values()), range(len(dimensions)))
         values = values.reshape([len(own) for own in used.values()])
         for at, (axis, plan) in enumerate(plans.items()):
-            plan = plan._replace(rows=np.searchsorted(used[axis], plan.rows))
+            ranks = np.empty(used[axis][-1] + 1, dtype=int)
+            ranks[used[axis]] = np.arange(len(used[axis]))
+            plan = plan._replace(rows=ranks[plan.rows])
             cells = plan.apply(np.moveaxis(values, at, 0), len(lines[axis].wanted))
             values = np.moveaxis(cells, 0, at)
         return Located(values, rows)
@@ -213,7 +224,7 @@ class Colocation:
         return located._replace(values=located.values.ravel())
 
 
-def _refuse_doubt(name: str, axis: Coordinate, line: Line) -> None:
+def refuse_doubt(name: str, axis: Coordinate, line: Line) -> None:
     """With no `align`, the rows must plainly be at the observations' places."""
     if line.finer:
         raise ValueError(
@@ -241,8 +252,8 @@ def _dimensions(shape: tuple[int, ...]) -> list[int]:
 
 
 def _has_no_repeats(line: Line) -> bool:
-    known = line.given[np.isfinite(line.given)]
-    return bool(np.all(np.diff(known) > 0)) or len(np.unique(known)) == len(known)
+    given = line.given
+    return bool(np.all(given[1:] > given[:-1]) or not np.any(np.diff(np.sort(given)) == 0))
 
 
 def _part_of(line: Line, rows: Array) -> Line:

@@ -107,7 +107,8 @@ def _hdf5(file: Any, label: str) -> Source:
             return None
         if "_NCProperties" in file.attrs:
             attributes.setdefault("_FillValue", _UNWRITTEN.get(own.dtype.str[1:], []))
-        scales = [own] if own.is_scale else [axis[0] for axis in own.dims if len(axis)]
+        scales = [file[each[0]] for each in own.attrs.get("DIMENSION_LIST", ()) if len(each)]
+        scales = [own] if attributes.get("CLASS") == "DIMENSION_SCALE" else scales
         named = tuple(scale.name.rpartition("/")[2] for scale in scales)
         return _Stored(own, named if len(named) == own.ndim else unnamed_axes(own.ndim), attributes)
 

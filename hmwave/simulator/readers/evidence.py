@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from hmwave.errors import counted
-from hmwave.simulator.readers.reader import Reader, names_in
+from hmwave.simulator.readers.colocation import names_in
+from hmwave.simulator.readers.reader import Reader
 from hmwave.simulator.readers.settings import Reading
 from hmwave.simulator.readers.stamps import as_text
 from hmwave.simulator.readers.variables import Data, mapped
@@ -29,11 +30,14 @@ def described(reader: Reader, gridded: bool) -> str:
         return ""
     count = counted(math.prod(rows.lengths.values()), "row")
     words = [f"{math.prod(rows.shape):,} of {count}" + ", taken in order" * reader.by_order]
-    for axis, length in rows.lengths.items():
+    spans = {axis: rows.evaluate(key) for axis, key in reader.keys.items()}
+    for axis, length in () if spans else rows.lengths.items():
         clock = rows.source.clock(axis) if rows.source else None
         if clock and clock[1].shape == (length,) and clock[0] not in names_in(reader.value):
-            ends = _text(mapped(clock[1].part(rows.index), lambda array: array[[0, -1]]))
-            words.append(f"{clock[0]} {' to '.join(dict.fromkeys(ends))}")
+            spans[clock[0]] = clock[1].part(rows.index)
+    for name, data in spans.items():
+        ends = _text(mapped(data, lambda array: array.flat[[0, -1]]))
+        words.append(f"{name} {' to '.join(dict.fromkeys(ends))}")
     for name in [] if gridded else sorted(names_in(reader.value))[:SHOWN]:
         if rows.variables[name].axes:
             first = mapped(rows.column(name), lambda array: array.flat[: SHOWN + 1])

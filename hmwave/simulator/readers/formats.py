@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from hmwave.errors import InputError
-from hmwave.simulator.readers.stamps import typed
+from hmwave.simulator.readers.stamps import from_datetimes, typed
 from hmwave.simulator.readers.times import Times
 from hmwave.simulator.readers.variables import Source, Variable, variable
 from hmwave.tables import Table, instead, to_number
+from hmwave.tables.cells import PADDED
 
 
 def _keys(data: Any) -> Sequence[Any]:
@@ -73,11 +75,15 @@ def table_source(table: Table) -> Source:
     def find(name: str) -> Variable | None:
         if name not in names:
             return None
+        if (parsed := table.times(name)) is not None:
+            spelling = table.first(name, 1)[0], partial(table.text_array, name)
+            return Variable.of(from_datetimes(parsed, *spelling))
         try:
             numbers = table.numbers(name)
         except InputError as error:
             return Variable.of(text(name), fault=str(error))
-        padded = not np.any(np.floor(numbers[:1000]) < numbers[:1000]) and table.is_padded(name)
+        whole = not np.any(np.floor(numbers[:1000]) < numbers[:1000])
+        padded = whole and any(map(PADDED.fullmatch, table.first(name)))
         return Variable.of(table.text_array(name) if padded else numbers)
 
     def text(name: str) -> Any:

@@ -97,16 +97,15 @@ def _comparison(name: str, compare: Callable[..., Any]) -> Callable[..., Any]:
 
     def compared(a: Any, b: Any) -> Any:
         if isinstance(a, Times) or isinstance(b, Times):
-            if equality and any(isinstance(x, str) and not x[:1].isdigit() for x in (a, b)):
+            if equality and any(isinstance(x, str) and not re.search(r"\d", x) for x in (a, b)):
                 a, b = as_text(a), as_text(b)
             else:
                 a, b = sides(compare, as_times(a), as_times(b))
         elif isinstance(a, Span) or isinstance(b, Span):
             a, b = np.asarray(_length(a)), np.asarray(_length(b))
         elif is_text(a) or is_text(b):
-            dated = stamps.YEAR_FIRST if equality else stamps.DATE_LIKE
-            if any(_resembles(x, dated) and _resembles(x, stamps.DATE_LIKE) for x in (a, b)):
-                return compared(*(as_times(x) if _resembles(x, dated) else x for x in (a, b)))
+            if dates := _dates(a, b, equality):
+                return compared(*dates)
             if _resembles(a, stamps.CLOCK) and _resembles(b, stamps.CLOCK):
                 return compared(as_span(a), as_span(b))
         elif np.float32 in (np.asarray(a).dtype, np.asarray(b).dtype):
@@ -114,6 +113,23 @@ def _comparison(name: str, compare: Callable[..., Any]) -> Callable[..., Any]:
         return _marked(OPERATORS[name](a, b), _gaps(a) | _gaps(b))
 
     return compared
+
+
+def _dates(a: Any, b: Any, equality: bool) -> tuple[Any, Any] | None:
+    """Text as times, if either side looks like a date. Labels such as 1.2.3 may still be equal."""
+    like = [_resembles(x, stamps.DATE_LIKE) for x in (a, b)]
+    try:
+        # The column tells whether the day comes first in a constant that is written like it.
+        if all(like) and isinstance(b, str) and np.ndim(a) and not stamps.YEAR_FIRST.match(b):
+            both = as_times(np.append(np.asarray(a, dtype=object), b))
+            return both.map(lambda x: x[:-1].reshape(np.shape(a))), both.map(lambda x: x[-1, ...])
+        if any(like):
+            return (as_times(a), b) if like[0] else (a, as_times(b))
+    except ValueError:
+        pair = zip((a, b), like, strict=True)
+        if not equality or any(own and _resembles(x, stamps.YEAR_FIRST) for x, own in pair):
+            raise
+    return None
 
 
 def _length(x: Any) -> Span:
@@ -227,9 +243,9 @@ _FUNCTIONS: Functions = {
     ),
     "time": as_times,
     "date": _date,
-    "year": _part(lambda t: t.dates[0]),
-    "month": _part(lambda t: t.dates[1]),
-    "day": _part(lambda t: t.dates[2]),
+    "year": _part(lambda t: calendars.dates(t.day, t.calendar, 0)),
+    "month": _part(lambda t: calendars.dates(t.day, t.calendar, 1)),
+    "day": _part(lambda t: calendars.dates(t.day, t.calendar, 2)),
     "day_of_year": _part(lambda t: t.day - calendars.days_of(t.dates[0], 1, 0, t.calendar)),
     "hour": _clock_part(lambda ms: ms // HOUR),
     "minute": _clock_part(lambda ms: ms % HOUR // MINUTE),

@@ -15,6 +15,7 @@ from hmwave.tables import to_number
 from hmwave.tables.cells import loosely
 
 TOLERANCE = 1e-3  # of the gap between neighbours, so that rounded coordinates still match
+_NUMBERED = re.compile(r"(site|station|gau?ge|well|reach)?_?(id|no)?", re.IGNORECASE)
 LONGITUDE = re.compile(r"(nav_|x)?lon(g|gitude)?", re.IGNORECASE)
 
 
@@ -47,6 +48,7 @@ class Line:
     bounds: tuple[Array, Array] | None = None  # of the rows
     ending: bool = False  # each row is stamped at the end of the step that it stands for
     clocked: bool = False
+    sifted_from: tuple[float, float] | None = None  # the run's ends, if `where` picks some times
 
     def nearest(self, places: Array) -> tuple[Array, Array]:
         """For each cell, the nearest of these sorted places, and whether it is the same one."""
@@ -72,6 +74,12 @@ class Line:
         return cells
 
 
+def is_measured(name: str, axis: Places) -> bool:
+    """Whether its places are amounts, as against labels and the numbers of gauges."""
+    numbers = axis.numbers
+    return numbers is not None and bool(np.any(numbers % 1) or not _NUMBERED.fullmatch(name))
+
+
 def line_of(
     name: str,
     axis: Places,
@@ -85,7 +93,7 @@ def line_of(
     lead = {"start": 0, "middle": 0.5, "end": 1}[stamp]
     if axis.times:
         return _of_times(axis, as_times(found), method, length, lead, zone)
-    if axis.numbers is None:
+    if not is_measured(name, axis):
         return _of_labels(name, axis, found)
     if isinstance(found, Times):
         raise ValueError(
@@ -97,6 +105,7 @@ def line_of(
     if is_text(found):  # words, such as Total, are at no place
         cells, inverse = distinct(found)
         found = np.array([to_number(cell) for cell in cells], dtype=float)[inverse]
+    assert axis.numbers is not None
     wanted, given = axis.numbers, np.asarray(numeric(found), dtype=float)
     period = axis.period or 360.0 * bool(LONGITUDE.fullmatch(name))
     if period and np.isfinite(given).any():
@@ -129,14 +138,15 @@ def _of_labels(name: str, axis: Places, found: Any) -> Line:
     places = {label: index for index, label in enumerate(labels)}
     absent = sorted(places.keys() - set(cells))
     numbers = {to_number(label): places[label] for label in absent if len(label) < 16}
-    near = {loosely(label): label for label in absent}
+    near = {loosely(label): label for label in labels}
     given = []
     for cell in cells:
         number = to_number(cell)
         given.append(places.get(cell, np.nan if number is None else numbers.get(number, np.nan)))
         if np.isnan(given[-1]) and loosely(cell) in near:
             raise ValueError(
-                f"'{cell}' is nearly the {name} '{near[loosely(cell)]}'; spell both alike"
+                f"'{cell}' is nearly the {name} '{near[loosely(cell)]}';"
+                " spell both alike, or leave it out with 'where'"
             )
     return Line(np.arange(len(labels), dtype=float), np.array(given)[inverse], True, True)
 
@@ -153,6 +163,8 @@ def _of_times(
         return line
     scale = _scale(own, found, zone)
     line = Line(scale(own), scale(found), scale=1e6, ending=found.ending or lead == 1)
+    if method == "nearest" and found.grain == "day":  # a date's row is the nearest all that day
+        line = replace(line, wanted=own.day * DAY, given=found.day * DAY)
     if found.low is not None and found.high is not None:
         east = found.clock - line.given
         line = replace(line, bounds=(found.low - east, found.high - east))

@@ -46,7 +46,7 @@ def read_outputs(
                     continue
                 reader = Reader(name, reading.read or Read(), sources, parameters, reading.missing)
                 if reading.coordinates:
-                    whole = reader.grid(reading.coordinates, alone)
+                    whole = reader.grid(reading.coordinates, readings)
                     values[name] = _some_believed(screen(readings, name, whole))
                 else:
                     values[name] = _believed(one(reader.selection()), reading)

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 import numpy as np
 
 from hmwave.arrays import Array, Value
-from hmwave.expressions import Expression, numeric
+from hmwave.expressions import numeric
 from hmwave.fields import cell_names
 from hmwave.simulator.readers.axes import Coordinate, shape_of
 from hmwave.simulator.readers.colocation import (
@@ -17,29 +18,29 @@ from hmwave.simulator.readers.colocation import (
     evident_key,
     in_order,
     key_of,
+    names_in,
 )
 from hmwave.simulator.readers.functions import formula
 from hmwave.simulator.readers.rows import Rows, lengths_of, variables_of, without
-from hmwave.simulator.readers.settings import Read
-from hmwave.simulator.readers.sources import Sources
+from hmwave.simulator.readers.settings import Origin, Read
 from hmwave.simulator.readers.times import Span, Times
 from hmwave.simulator.readers.variables import Data, Source, Variable, mapped
 
 
-def names_in(*keys: Key | None) -> frozenset[str]:
-    own = (key.names if isinstance(key, Expression) else {key} for key in keys if key)
-    return frozenset().union(*own)
+class Opener(Protocol):
+    def open(self, read: Origin, wanted: Collection[str] = ()) -> Source: ...
 
 
 @dataclass
 class Reader:
     name: str
     read: Read
-    sources: Sources
+    sources: Opener
     parameters: Mapping[str, Value]
     missing: Sequence[float] = ()
     outer: Read | None = None  # whose `let` this is
     used: Rows | None = field(default=None, init=False)  # once it has read
+    keys: Mapping[str, Key] = field(default_factory=dict, init=False)  # that the source gave
     by_order: bool = field(default=False, init=False)
 
     def __post_init__(self) -> None:
@@ -104,23 +105,24 @@ class Reader:
         numbers = np.asarray(numeric(result), dtype=float)
         return rows.flat(numbers) if numbers.ndim else numbers
 
-    def grid(self, axes: Mapping[str, Coordinate], alone: bool = False) -> Array:
+    def grid(self, axes: Mapping[str, Coordinate], outputs: Collection[str] = ()) -> Array:
         """A value for each cell: by its coordinates if the source has them, or else in order."""
         source, plain = self._source(axes), not (self.read.value or self.read.let)
-        if alone and source.bare and not self.read.value:
+        if len(outputs) == 1 and source.bare and not self.read.value:
             self.value = "result"
         if plain and not self.read.at and not source.get(str(self.value)):
             names = cell_names(self.name, tuple(own.axis(name) for name, own in axes.items()))
             if any(cells := [source.get(name) for name in names]):  # as in hmwave's own tables
                 return np.array([one(numeric(cell.values)) if cell else np.nan for cell in cells])
-        rows, keys, found = self._with_keys(self._all_rows(), source, axes)
+        rows, keys, found = self._with_keys(self._all_rows(), source, axes, outputs)
         with rows.placing_errors():
             kept, _ = self._kept(rows)
             lacking = [axis for axis in axes if axis not in keys]
+            self.keys = {axis: keys[axis] for axis in found}
             if found and not lacking:
-                values, self.used = Colocation(self.name, self.read, axes, self.value, kept).at(
-                    keys
-                )
+                values, self.used = Colocation(
+                    self.name, self.read, axes, keys, self.value, kept
+                ).locate()
                 return values
             if self.read.align or self.read.at:
                 axis = (lacking or list(axes))[0]
@@ -128,17 +130,17 @@ class Reader:
                     f"{source.lacks(axis)}. Name its column with axes: {{{axis}: NAME}}"
                 )
             self.by_order = True
-            return self._in_order(kept, axes, {axis: keys[axis] for axis in found})
+            return self._in_order(kept, axes, self.keys)
 
     def _with_keys(
-        self, rows: Rows, source: Source, axes: Mapping[str, Coordinate]
+        self, rows: Rows, source: Source, axes: Mapping[str, Coordinate], outputs: Collection[str]
     ) -> tuple[Rows, dict[str, Key], list[str]]:
         """What gives each axis, where anything does; and the axes that the source itself gives."""
         lengths, variables = rows.lengths, dict(rows.variables)
         dimensions, keys, found = dimensions_of(axes, lengths), dict[str, Key](), []
         for (axis, own), size in zip(axes.items(), shape_of(axes), strict=True):
             given, dimension = self.read.axes.get(axis), dimensions.get(axis)
-            key = key_of(source, axis, given, names_in(self.value))
+            key = key_of(source, axis, given, names_in(self.value).union(outputs))  # T is not t
             key = key or (None if dimension else evident_key(source, own, lengths))
             more = self._variables(names_in(key), {}).variables
             if dimension and dimension != axis:  # a plain array, and a list for each of its axes

@@ -85,6 +85,7 @@ def _concatenated(pieces: Sequence[Data], axis: int) -> Data:
         timed = any(isinstance(piece, Times) for piece in pieces)
         return np.concatenate([*map(as_text, pieces)] if mixed or timed else pieces, axis)
     arrays: dict[str, Any] = {}
+    pieces = [replace(piece, text=piece.spelling()) for piece in pieces]
     for name in Times.ARRAYS:
         own = [getattr(piece, name) for piece in pieces]
         arrays[name] = None if any(each is None for each in own) else np.concatenate(own, axis)

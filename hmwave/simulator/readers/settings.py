@@ -11,6 +11,7 @@ from hmwave.errors import suggestion
 from hmwave.settings import Count, OneOrMore, Section
 from hmwave.simulator.readers.axes import Coordinate, Label, Step, lone_place
 from hmwave.simulator.readers.functions import formula
+from hmwave.simulator.readers.lines import is_measured
 from hmwave.simulator.readers.times import zone_named
 
 Format = Literal["table", "json", "netcdf", "hdf5", "text"]
@@ -156,7 +157,8 @@ class Read(Origin):
         if not isinstance(self.align, str):
             return self.align or {}
         ordered = [name for name, axis in axes.items() if axis.times]
-        ordered = ordered or [name for name, axis in axes.items() if axis.numbers is not None]
+        ordered = ordered or [name for name, axis in axes.items() if is_measured(name, axis)]
+        ordered = ordered or list(axes)
         if len(ordered) != 1 and self.align != "exact":
             raise ValueError(f"say which axis is meant: align: {{{list(axes)[-1]}: {self.align}}}")
         return dict.fromkeys(axes if self.align == "exact" else ordered, self.align)
@@ -172,7 +174,7 @@ class Read(Origin):
             raise ValueError(f"no axis '{name}'; {suggestion(name, axes)}")
         for name, method in methods.items():
             if method != "exact":
-                if not axes[name].times and axes[name].numbers is None:
+                if not axes[name].times and not is_measured(name, axes[name]):
                     raise ValueError(f"'{name}' has labels, which only match exactly")
                 if method in ("mean", "sum"):
                     axes[name].period_length(self.span)

@@ -41,6 +41,7 @@ _UNITS = {
 _MIDNIGHT = re.compile(r"(?<![\d:+-])24(?=:00|$)|(?<=\d{5})24(?=(00)*$)")
 _DIGITS = {"%Y": 4, "%j": 3}  # and two for the others
 _LONG = 2000  # cells, for which pandas is worth its import
+_REMEMBERED = 100_000
 _HOW = 'give its form, as in time(t, "%d/%m/%Y %H:%M") or time(t, "days since 1899-12-30")'
 
 
@@ -69,8 +70,8 @@ def as_times(x: Any, form: str = "", calendar: str = "") -> Times:
         return _literal(x)
     if is_count(form):
         return counted(np.asarray(numeric(x)), form, calendar or "standard")
-    cells = x.text if isinstance(x, Times) and x.text is not None else as_text(x)
-    times = _by_cell(cells, lambda own: _formed(own, form)) if form else _free(cells)
+    cells = as_text(replace(x, grain="clock") if isinstance(x, Times) else x)
+    times = _by_cell(cells, form) if form else _free(cells)
     return as_times(times, "", calendar)
 
 
@@ -80,6 +81,16 @@ def typed(cells: Array) -> Array | Times:
     with suppress(ValueError):
         return _free(cells) if YEAR_FIRST.match(first) else cells
     return cells
+
+
+def from_datetimes(parsed: Array, first: str, column: Callable[[], Array]) -> Times:
+    """A long column that pandas has parsed. Its text is made only if it is asked for."""
+    clock = _milliseconds(parsed)
+    grain = "clock" if len(first) > 10 or np.any(clock % DAY > 0) else "day"
+    offset = np.zeros(clock.shape) if first.endswith("Z") else None
+    return replace(
+        Times.at(clock, grain=grain, offset=offset), text=np.arange(len(clock)), column=column
+    )
 
 
 def as_span(x: Any) -> Span:
@@ -122,8 +133,8 @@ def counted(counts: Array, units: str, calendar: str) -> Times:
     for grid in (SECOND, MINUTE, HOUR):
         near = np.rint(ms / grid) * grid
         exact = np.where(abs(near - ms) <= np.maximum(blur, 1e-6 * unit), near, exact)
-    ms = origin * DAY + clock + exact
-    east = None if offset == np.inf else np.full(ms.shape, offset)
+    ms = origin * DAY + clock + exact - (offset if np.isfinite(offset) else 0)
+    east = None if offset == np.inf else np.full(ms.shape, offset * 0)  # UTC, unless only named
     return Times.at(ms, calendar=calendars.simplest(calendar, ms / DAY), offset=east)
 
 
@@ -136,9 +147,15 @@ def _is_gap(cell: str) -> bool:
     return cell.lower() in MISSING or cell.lower() in ("nan", "nat")
 
 
-def _by_cell(cells: Array, read: Callable[[list[str]], Times]) -> Times:
+def _by_cell(cells: Array, form: str) -> Times:
     own, inverse = distinct(cells)
-    return replace(read(own).map(lambda array: np.asarray(array[inverse])), text=cells)
+    read = _parsed if len(own) <= _REMEMBERED else _parsed.__wrapped__
+    return replace(read(tuple(own), form).map(lambda array: np.asarray(array[inverse])), text=cells)
+
+
+@lru_cache(maxsize=16)  # each output of each run meets the same column
+def _parsed(cells: tuple[str, ...], form: str) -> Times:
+    return _formed(cells, form) if form else _inferred(cells)
 
 
 def _free(cells: Array) -> Times:
@@ -153,12 +170,14 @@ def _free(cells: Array) -> Times:
                 east = found.tz and np.full(cells.shape, found[0].utcoffset().total_seconds() * 1e3)
                 grain = "clock" if form[2] or np.any(clock % DAY > 0) else "day"
                 return replace(Times.at(clock, grain=grain, offset=east), text=cells)
-    return _by_cell(cells, _inferred)
+    return _by_cell(cells, "")
 
 
 def _milliseconds(index: Any) -> Array:
-    ms = index.to_numpy().astype("M8[ms]")
-    return np.where(np.isnat(ms), np.nan, ms.astype(float))
+    stored = np.asarray(index).astype("M8[ms]", copy=False)
+    ms = stored.view(np.int64).astype(float)
+    ms[np.isnat(stored)] = np.nan
+    return ms
 
 
 def _parts(cell: str) -> tuple[float, ...]:

@@ -62,7 +62,8 @@ class Times:
     ending: bool = False  # the stamps are at the ends of their periods
     low: Array | None = None  # the periods' bounds
     high: Array | None = None
-    text: Array | None = None  # as it was written
+    text: Array | None = None  # as it was written; or if that is long, rows of `column`
+    column: Callable[[], Array] | None = None
     ARRAYS: ClassVar = ("clock", "day", "offset", "low", "high", "text")
 
     @classmethod
@@ -95,7 +96,7 @@ class Times:
             ms if ms is None else move(ms) for ms in (self.clock, self.low, self.high)
         )
         assert clock is not None
-        inside = clock - self.ending
+        inside = clock - 1 if self.ending else clock
         if self.ending and low is not None and high is not None:
             inside = (low + high) / 2
         day = np.floor(inside / DAY)
@@ -179,10 +180,15 @@ class Times:
             east = naive - aware.tz_convert(None)
         return np.reshape(east.total_seconds().to_numpy() * SECOND, np.shape(ms))
 
+    def spelling(self) -> Array | None:
+        if self.text is None or self.text.dtype == object or not self.column:
+            return self.text
+        return np.asarray(self.column()[self.text], dtype=object)
+
     def written(self, between: str = " ") -> Array:
         """As it was written, or else as 2015-07-20 12:00:00."""
-        if self.text is not None and self.whole_days() is self:
-            return self.text
+        if (spelt := self.spelling()) is not None and self.whole_days() is self:
+            return spelt
         clocked = self.grain in ("clock", "either")
         ms = np.ravel(self.clock if clocked else self.day * DAY)
         parts = np.vstack([calendars.dates(ms // DAY, self.calendar), ms % DAY / SECOND])

@@ -1,6 +1,7 @@
 """Every kind of source is seen the same way: as named variables along named axes."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -8,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from hmwave.arrays import Array
+from hmwave.errors import InputError
 from hmwave.simulator.readers.stamps import typed
 from hmwave.simulator.readers.times import Span, Times
 from hmwave.tables import instead, to_number
@@ -74,15 +76,15 @@ class Source:
         hint = self.hint(name) or (instead(name, names) if names else "")
         return f"no '{name}' in {self.label}" + f"; {hint}" * bool(hint)
 
-    def along(self, axis: str, most: int = 50) -> Iterable[tuple[str, Variable]]:
-        """The first variables that have this one axis. Any that cannot be read is passed over."""
+    def readable(self, most: int | None = None) -> Iterator[tuple[str, Variable]]:
+        """The first variables. A fault in one matters only once it is asked for by name."""
         for name in list(self.names())[:most]:
-            try:
-                found = self.get(name)
-            except Exception:
-                continue
-            if found and found.axes == (axis,):
-                yield name, found
+            with suppress(InputError, ValueError):
+                if found := self.get(name):
+                    yield name, found
+
+    def along(self, axis: str, most: int = 50) -> Iterator[tuple[str, Variable]]:
+        return ((name, own) for name, own in self.readable(most) if own.axes == (axis,))
 
     def clock(self, axis: str) -> tuple[str, Variable] | None:
         """What counts along an axis: its coordinate, or one of the first columns."""

@@ -34,9 +34,10 @@ class Weights(NamedTuple):
 
 def weights_of(name: str, line: Line, method: str, rows: Array) -> Weights:
     """For these of the line's rows, which are at different places."""
-    rows = rows[np.isfinite(line.given[rows])]
-    rows = rows[np.argsort(line.given[rows], kind="stable")]
     places = line.given[rows]
+    if not np.all(places[1:] > places[:-1]) or np.isnan(places[:1]).any():
+        rows = rows[np.argsort(places)[: np.isfinite(places).sum()]]
+        places = line.given[rows]
     if not len(rows):
         parts = [(rows, rows, places)]
     elif line.periods and line.bounds:
@@ -48,10 +49,13 @@ def weights_of(name: str, line: Line, method: str, rows: Array) -> Weights:
             rows, places = np.r_[rows, rows[0]], np.r_[places, places[0] + line.period]
         reach = line.bounds and (line.bounds[0][rows].min(), line.bounds[1][rows].max())
         parts = _at_points(name, line, places, method, reach)
-    cells, at, weights = map(np.concatenate, zip(*parts, strict=True))
-    order = np.argsort(cells, kind="stable")
-    order = order[weights[order] != 0]  # or a gap that has no weight would spoil the cell
-    return Weights(cells[order], rows[at[order]], weights[order])
+    cells, at, weights = parts[0]
+    if len(parts) > 1 or not weights.all():
+        cells, at, weights = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(cells, kind="stable")
+        order = order[weights[order] != 0]  # or a gap that has no weight would spoil the cell
+        cells, at, weights = cells[order], at[order], weights[order]
+    return Weights(cells, rows[at], weights)
 
 
 _Parts = list[tuple[Array, Array, Array]]
@@ -87,7 +91,7 @@ def _ranges(first: Array, stop: Array, covered: Array) -> tuple[Array, Array]:
     """Each covered cell, with each index from its `first` up to its `stop`."""
     counts = np.where(covered, stop - first, 0).clip(min=0)
     cells = np.repeat(np.arange(len(first)), counts)
-    return cells, first[cells] + np.arange(len(cells)) - (np.cumsum(counts) - counts)[cells]
+    return cells, np.arange(len(cells)) + np.repeat(first + counts - np.cumsum(counts), counts)
 
 
 def _overlaps(periods: tuple[Array, Array], low: Array, high: Array, method: str) -> _Parts:
@@ -114,27 +118,40 @@ def _over_periods(
     """In equal steps, each row stands for one. In unequal ones, the mean is that of the curve."""
     steps, length = np.diff(places), np.nanmin(end - start, initial=np.inf)
     step = steps.min() if len(steps) else length * (not line.clocked)
-    usual = steps <= (1 + (0.01 if line.whole else _MONTHS_DIFFER)) * step
-    gaps = steps[~usual] / step
-    even = 2 * usual.sum() >= len(steps) and np.all(abs(gaps - np.rint(gaps)) < 0.1)
-    if (line.whole and not TIME.fullmatch(name)) or (line.whole and length == 1):
+    usual = steps <= (1 + _MONTHS_DIFFER) * step
+    skipped = steps[~usual] / step
+    even = 2 * usual.sum() >= len(steps) and np.all(abs(skipped - np.rint(skipped)) < 0.1)
+    if line.whole and (length == 1 or not TIME.fullmatch(name)):  # such as months 1, 2 and 12
         even, step = True, min(step, length)
     elif even and step > (1 + _MONTHS_DIFFER) * length:
         raise ValueError(_COARSER)
+    elif len(steps):
+        step = min(steps.max(where=usual, initial=0), length)
     slack = TOLERANCE * min(step, length)
+    begins, ends = line.sifted_from or (places[0], places[-1])
+    edge = slack if line.ending else -slack
     if even:  # no step of the period may come before the run's first, or after its last
-        edge = slack if line.ending else -slack
-        step = step if line.whole or not len(steps) else min(steps[usual].max(), length)
-        covered = (places[0] - step < start + edge) & (places[-1] + step >= end + edge)
+        own = np.where(step > (1 - _MONTHS_DIFFER) * (end - start), end - start, step)
+        covered = (begins - own < start + edge) & (ends + own >= end + edge)
+        if len(skipped) and not (line.sifted_from or line.whole):  # nor may one be lost from within
+            counts = places.searchsorted(end + edge) - places.searchsorted(start + edge)
+            covered &= (counts + 1) * own > end - start + slack
     else:
-        edge = slack if line.ending else -slack
-        covered = (places[0] <= start + slack) & (places[-1] >= end - slack)
+        covered = (begins <= start + slack) & (ends >= end - slack)
     if even or method == "sum":
         cells, at = _ranges(
             places.searchsorted(start + edge), places.searchsorted(end + edge), covered
         )
-        return [(cells, at, 1 / np.bincount(cells)[cells] if method == "mean" else 1.0 + 0 * at)]
+        return [
+            (
+                cells,
+                at,
+                (1 / np.bincount(cells).clip(1))[cells] if method == "mean" else np.ones(len(at)),
+            )
+        ]
     first = (np.searchsorted(places, start, "right") - 1).clip(min=0)
     cells, at = _ranges(first, np.searchsorted(places, end).clip(max=len(steps)), covered)
     low, high = np.maximum(places[at], start[cells]), np.minimum(places[at + 1], end[cells])
-    return _interpolated(cells, (low + high) / 2, places, (high - low) / (end - start)[cells])
+    return _interpolated(
+        cells, (low + high) / 2, places, (high - low) / np.bincount(cells, high - low)[cells]
+    )

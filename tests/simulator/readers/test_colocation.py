@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 from reader_support import read, read_text, write_netcdf
 
-from hmwave.simulator.readers import Reading
+from hmwave.simulator.readers import Reading, read_outputs
 
 SEEDS = range(5)
 DAYS = {"time": ["2023-06-01", "2023-06-02"]}
@@ -183,6 +183,25 @@ def test_rows_of_two_sites_are_not_averaged_unasked(tmp_path):
     assert "several values" in read_text(tmp_path, text, coordinates=DAYS, align="mean")
 
 
+def test_a_period_with_rows_lost_is_missing_unless_they_were_dropped_on_purpose(tmp_path):
+    holed = HOURLY.replace("2023-06-01 05:00:00,5\n", "")
+    assert read_text(tmp_path, holed, coordinates=DAYS, align="sum") == [None, 852]
+    daytime = {"where": "8 <= hour(time) <= 10", "align": "mean", "coordinates": DAYS}
+    assert read_text(tmp_path, HOURLY, **daytime) == near([9, 33])
+
+
+def test_a_date_s_row_is_the_nearest_all_that_day(tmp_path):
+    axes = {"t": ["2020-01-01 23:00", "2020-01-02 09:00"]}
+    text = "t,q\n2020-01-01,1\n2020-01-02,2\n"
+    assert read_text(tmp_path, text, coordinates=axes, align="nearest") == [1, 2]
+
+
+def test_another_output_is_not_taken_for_an_axis_in_another_case(tmp_path):
+    readings = dict.fromkeys("Tq", Reading(coordinates={"t": [1, 2]}))
+    values, _ = read_outputs(readings, tmp_path, {}, {"T": [2, 1], "q": [5, 6]})
+    assert values["q"].tolist() == [5, 6]
+
+
 def test_a_gap_spoils_only_the_cells_that_need_it(tmp_path):
     text = "t,q\n0,0\n1,1\n2,NaN\n3,3\n"
     found = read_text(tmp_path, text, coordinates={"t": [0.5, 1, 1.5]}, align="linear")
@@ -218,6 +237,7 @@ def test_rows_are_never_taken_in_order_when_a_column_names_them(tmp_path, column
     text, axes = f"{column},q\nupper,30\nlower,10\n", {"site": ["lower", "upper"]}
     assert read_text(tmp_path, text, coordinates=axes) == [10, 30]
     assert "is nearly" in read_text(tmp_path, text.replace("up", "Up"), coordinates=axes)
+    assert "is nearly" in read_text(tmp_path, text + "Upper,5\n", coordinates=axes)
 
 
 def test_rows_that_give_only_some_axes_must_be_in_order(tmp_path):
@@ -255,6 +275,7 @@ def test_longitudes_wrap(tmp_path):
         ({"t": [1, 2]}, {"align": {"time": "linear"}}, "no axis 'time'"),
         ({"t": [1, 2], "z": [1, 2]}, {"align": "linear"}, "which axis"),
         ({"s": ["01013500", "01013520"]}, {"align": {"s": "nearest"}}, "only match exactly"),
+        ({"site": [11013500, 11013520]}, {"align": {"site": "linear"}}, "only match exactly"),
         ({"t": ["2020-01-01", "2020-01-08"]}, {"align": "mean"}, "span: 7d"),
         ({"t": [1, 2]}, {"span": 2}, "go with align: mean"),
         ({"t": [1, 2]}, {"zone": "Mars"}, "not a zone"),

@@ -101,6 +101,7 @@ SWMM = f"""\
 
 {SWMM_NODE.format(1)}{SWMM_NODE.format(2)}
   Analysis begun on:  Thu Jan  4 15:55:41 2024
+  Total elapsed time: < 1 sec
 """
 NETLOGO = """\
 "BehaviorSpace results (NetLogo 6.4.0)","Table version 2.0"
@@ -192,6 +193,7 @@ BALANCE = {"after": "Runoff Quantity", "until": "Continuity Error", "columns": [
         (TOUCHING, "H1", "TIME == 2", {}, -10000.125),
         ("ab cde\n123456\n", "b + e", None, {"widths": [2, 4], "columns": ["b", "e"]}, 3468),
         ("time q\n2020-01-01 06:00 1\n2020-01-01 07:00 2\n", "q", "hour(time) == 7", {}, 2),
+        ("t q\n1 1\n; a\n* b\n12:00:00 WARNING slow\n2 2\n", "sum(q)", None, {}, 3),
         ("t q\n1 1\nstep halved here\n2 2\n", "sum(q)", None, {"skip": "halved"}, 3),
         ("      a     b\n0   1.5   2.5\n1   3.5   4.5\n", "sum(a)", None, {}, 5),
     ],
@@ -260,6 +262,21 @@ def test_a_line_may_hold_several_pairs(tmp_path, line):
 
 def test_a_name_is_not_found_in_the_tail_of_another(tmp_path):
     assert "no 'q'" in read_text(tmp_path, "max q = 1 mean q = 2\n", "log")
+
+
+def test_a_vector_in_a_log_has_components(tmp_path):
+    assert read_text(tmp_path, "U = (4 5 6)\n", "log", value="U_y") == 5
+
+
+def test_a_list_is_not_taken_for_its_first_number(tmp_path):
+    assert "not a number" in read_text(tmp_path, "q = 1, 2, 3\n", "log")
+
+
+def test_a_long_column_of_a_log_is_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(logs, "_SHORT", 7)
+    text = "".join(f"q = {n} s = {'ab'[n % 2] if n > 9 else n}\n" for n in range(30))
+    assert read_text(tmp_path, text, "log", value="sum(q)") == 435
+    assert read(tmp_path, file="log", where="s == 'a' or s == 3", value="sum(q)") == 193
 
 
 def test_a_line_of_its_own_beats_progress_lines(tmp_path):

@@ -154,6 +154,24 @@ def test_a_doubtful_time_is_explained(tmp_path, where, reason):
     assert reason in read_text(tmp_path, HOURLY, where=where, value="mean(q)")
 
 
+@pytest.mark.parametrize("form", ["%F %T", "%FT%H:%MZ", "%FT%T-06:00"])
+@pytest.mark.parametrize("last", ["", "# a note\n", "2023-12-31 24:00:00,0\n", ",0\n"])
+def test_a_long_column_of_times_reads_as_a_short_one(tmp_path, form, last):
+    times = pd.date_range("2023-06-01", periods=9000, freq="min").strftime(form)
+    last = last.replace(" 24:00:00", form[2:].replace("%T", "24:00:00").replace("%H:%M", "24:00"))
+    text = "time,q\n" + "".join(f"{time},{n}\n" for n, time in enumerate(times)) + last
+    where = (
+        f"isfinite(time) and (hour(time) == 3 and day(time) == 2 or startswith(time, '{times[7]}'))"
+    )
+    assert read_text(tmp_path, text, where=where, value="sum(q)") == sum(range(1620, 1680)) + 7
+
+
+def test_a_constant_that_is_written_like_its_column_is_read_like_it(tmp_path):
+    text = "t,q\n2/1/2020,1\n13/1/2020,2\n"
+    assert read_text(tmp_path, text, where="t == '02/01/2020'") == 1
+    assert read_text(tmp_path, text, where="t > '3/1/2020'") == 2
+
+
 def test_a_time_may_be_a_let(tmp_path):
     let = {"peak": {"where": "q == 30", "value": "time"}}
     assert read_text(tmp_path, HOURLY, let=let, where="time >= peak + 16h", value="sum(q)") == 93
