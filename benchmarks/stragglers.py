@@ -19,6 +19,7 @@ import numpy as np
 from hmwave.study import Study
 
 RUNS, SHORTEST, SHARE = 20, 3.0, 0.7
+MOST_RATIO = 0.7
 TRUTH, SD = np.array([0.35, 0.6, 0.45, 0.7]), 0.02
 FORMULAS = {
     "y1": "a + b * b + 0.3 * sin(7 * c)",
@@ -71,7 +72,7 @@ def study(seed: int, share: float) -> list[float]:
         return [seconds, len(done.summaries), done.runs.finished.sum(), precision, kept]
 
 
-def main(seeds: int) -> None:
+def main(seeds: int) -> bool:
     cases = [(seed, share) for seed in range(1, seeds + 1) for share in (1.0, SHARE)]
     with ThreadPoolExecutor(4) as pool:  # they mostly sleep
         rows = np.array(list(pool.map(lambda case: study(*case), cases))).reshape(seeds, 2, -1)
@@ -80,8 +81,11 @@ def main(seeds: int) -> None:
         for share, (seconds, waves, runs, precision, kept) in zip((1, SHARE), pair, strict=True):
             figures = f"{seconds:8.0f} {waves:6.1f} {runs:6.0f} {precision:10.2f} {kept:6.3f}"
             print(f"{seed:>4} {share:9.0%} {figures}")
-    print(f"Wall time with wait_for: {rows[:, 1, 0].sum() / rows[:, 0, 0].sum():.2f} of without")
+    whole, early = rows.mean(axis=0)
+    print(f"Wall time with wait_for: {early[0] / whole[0]:.2f} of without (at most {MOST_RATIO})")
+    as_good = early[3] >= whole[3] - 0.05 and early[4] >= whole[4] - 0.005
+    return bool(early[0] <= MOST_RATIO * whole[0] and as_good)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 6)
+    sys.exit(0 if main(int(sys.argv[1]) if sys.argv[1:] else 6) else 1)
