@@ -24,11 +24,11 @@ from hmwave.config.sheets import (
 )
 from hmwave.errors import InputError
 from hmwave.expressions import is_text
-from hmwave.simulator.readers import stamps
 from hmwave.simulator.readers.axes import MOST_CELLS, Coordinate, shape_of
-from hmwave.simulator.readers.calendars import REAL
-from hmwave.simulator.readers.sources import Sources
-from hmwave.simulator.readers.times import DAY, Times
+from hmwave.simulator.readers.sources.opening import Sources
+from hmwave.simulator.readers.times import stamps
+from hmwave.simulator.readers.times.calendars import REAL
+from hmwave.simulator.readers.times.values import DAY, Times
 from hmwave.tables import parse_table, read_table, to_number
 from hmwave.tables.cells import loosely
 

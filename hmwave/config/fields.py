@@ -16,7 +16,7 @@ from hmwave.errors import suggestion
 from hmwave.settings import Positive, Section
 from hmwave.simulator.readers import Reading
 from hmwave.simulator.readers.axes import MOST_CELLS, shape_of
-from hmwave.simulator.readers.times import Span
+from hmwave.simulator.readers.times.values import Span
 from hmwave.tables import to_number
 
 MOST_CORRELATED = 5000  # observations of one field whose errors are correlated

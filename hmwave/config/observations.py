@@ -26,9 +26,10 @@ from hmwave.config.outputs import absolute
 from hmwave.config.sheets import File, observed_files, settings_of
 from hmwave.errors import InputError, suggestion
 from hmwave.settings import OneOrMore
-from hmwave.simulator.readers import formula, stamps
+from hmwave.simulator.readers import formula
 from hmwave.simulator.readers.rows import Rows
-from hmwave.simulator.readers.variables import Variable
+from hmwave.simulator.readers.sources.variables import Variable
+from hmwave.simulator.readers.times import stamps
 from hmwave.tables import Table, to_number
 from hmwave.tables.cells import is_figure
 

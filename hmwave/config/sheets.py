@@ -16,15 +16,16 @@ from hmwave.config.measurements import Measured, code_hint, grouping, undeclared
 from hmwave.errors import InputError, suggestion
 from hmwave.expressions import is_text
 from hmwave.settings import OneOrMore
-from hmwave.simulator.readers import formula, stamps
+from hmwave.simulator.readers import formula
 from hmwave.simulator.readers.axes import Coordinate, shape_of
 from hmwave.simulator.readers.colocation import Key, evident_key, key_of, names_in
 from hmwave.simulator.readers.lines import line_of
 from hmwave.simulator.readers.rows import Rows, is_code, variables_of, without
 from hmwave.simulator.readers.settings import Formula, Origin, Text
-from hmwave.simulator.readers.sources import Sources
-from hmwave.simulator.readers.times import Times
-from hmwave.simulator.readers.variables import Data, Source, mapped
+from hmwave.simulator.readers.sources.opening import Sources
+from hmwave.simulator.readers.sources.variables import Data, Source, mapped
+from hmwave.simulator.readers.times import stamps
+from hmwave.simulator.readers.times.values import Times
 from hmwave.tables import to_number
 
 

@@ -12,11 +12,11 @@ import numpy as np
 from hmwave.arrays import Array
 from hmwave.config.schema import Config
 from hmwave.errors import InputError, listing
-from hmwave.simulator.readers.datasets import dataset_source, is_dataset
-from hmwave.simulator.readers.formats import table_source
-from hmwave.simulator.readers.stamps import as_text
-from hmwave.simulator.readers.times import Times
-from hmwave.simulator.readers.variables import Data, Source, Variable, mapped
+from hmwave.simulator.readers.sources.datasets import dataset_source, is_dataset
+from hmwave.simulator.readers.sources.formats import table_source
+from hmwave.simulator.readers.sources.variables import Data, Source, Variable, mapped
+from hmwave.simulator.readers.times.stamps import as_text
+from hmwave.simulator.readers.times.values import Times
 from hmwave.tables import Table, read_table
 from hmwave.tables.files import explained
 from hmwave.wave.import_formulas import headings_for

@@ -15,7 +15,7 @@ from hmwave.errors import InputError, counted, listing
 from hmwave.simulator.readers import Read
 from hmwave.simulator.readers.reader import Reader, one
 from hmwave.simulator.readers.settings import Origin
-from hmwave.simulator.readers.variables import Source
+from hmwave.simulator.readers.sources.variables import Source
 from hmwave.tables import Table, to_number
 from hmwave.wave.ensemble_files import ID, EnsembleFile, FileRuns, Gathered
 from hmwave.wave.import_formulas import WRITTEN, applied, columns_for, headings_for, is_row_by_row

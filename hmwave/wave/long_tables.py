@@ -10,8 +10,8 @@ from hmwave.errors import InputError
 from hmwave.simulator.readers import Read, formula
 from hmwave.simulator.readers.axes import cells_of
 from hmwave.simulator.readers.colocation import refuse_doubt
-from hmwave.simulator.readers.formats import table_source
 from hmwave.simulator.readers.lines import line_of
+from hmwave.simulator.readers.sources.formats import table_source
 from hmwave.simulator.readers.weights import TIME
 from hmwave.tables import Table
 from hmwave.wave.import_formulas import columns_for, is_row_by_row

@@ -14,10 +14,10 @@ from pydantic import BeforeValidator, ConfigDict, Field, PlainValidator, model_v
 from hmwave.arrays import Array
 from hmwave.fields import Axis
 from hmwave.settings import Count, Positive, Section
-from hmwave.simulator.readers import calendars, stamps
-from hmwave.simulator.readers.calendars import Calendar
 from hmwave.simulator.readers.lines import line_of
-from hmwave.simulator.readers.times import DAY, Span, Times, difference
+from hmwave.simulator.readers.times import calendars, stamps
+from hmwave.simulator.readers.times.calendars import Calendar
+from hmwave.simulator.readers.times.values import DAY, Span, Times, difference
 from hmwave.tables import to_number
 from hmwave.tables.cells import PADDED
 

@@ -16,9 +16,9 @@ from hmwave.simulator.readers.functions import REDUCTIONS, formula
 from hmwave.simulator.readers.lines import Line, line_of
 from hmwave.simulator.readers.rows import Rows
 from hmwave.simulator.readers.settings import Read
-from hmwave.simulator.readers.stamps import as_text
-from hmwave.simulator.readers.times import Times
-from hmwave.simulator.readers.variables import Data, Source, mapped, taken, unnamed_axes
+from hmwave.simulator.readers.sources.variables import Data, Source, mapped, taken, unnamed_axes
+from hmwave.simulator.readers.times.stamps import as_text
+from hmwave.simulator.readers.times.values import Times
 from hmwave.simulator.readers.weights import TIME, weights_of
 
 Key = Expression | str  # a formula, or a variable's name

@@ -9,8 +9,8 @@ from hmwave.errors import counted
 from hmwave.simulator.readers.colocation import names_in
 from hmwave.simulator.readers.reader import Reader
 from hmwave.simulator.readers.settings import Reading
-from hmwave.simulator.readers.stamps import as_text
-from hmwave.simulator.readers.variables import Data, mapped
+from hmwave.simulator.readers.sources.variables import Data, mapped
+from hmwave.simulator.readers.times.stamps import as_text
 
 SHOWN = 3
 

@@ -15,9 +15,9 @@ import numpy as np
 
 from hmwave.arrays import Array
 from hmwave.expressions import FUNCTIONS, OPERATORS, Expression, Functions, is_text, numeric, truth
-from hmwave.simulator.readers import calendars, stamps
-from hmwave.simulator.readers.stamps import as_span, as_text, as_times
-from hmwave.simulator.readers.times import DAY, HOUR, MINUTE, Span, Times, difference, sides
+from hmwave.simulator.readers.times import calendars, stamps
+from hmwave.simulator.readers.times.stamps import as_span, as_text, as_times
+from hmwave.simulator.readers.times.values import DAY, HOUR, MINUTE, Span, Times, difference, sides
 
 # Of the rows. A variable that lacks some of their axes is repeated only when it is reduced.
 SHAPE: ContextVar[tuple[int, ...] | None] = ContextVar("shape", default=None)

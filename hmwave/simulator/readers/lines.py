@@ -9,8 +9,8 @@ import numpy as np
 
 from hmwave.arrays import Array
 from hmwave.expressions import is_text, numeric
-from hmwave.simulator.readers.stamps import as_text, as_times, distinct
-from hmwave.simulator.readers.times import DAY, Span, Times, once_a
+from hmwave.simulator.readers.times.stamps import as_text, as_times, distinct
+from hmwave.simulator.readers.times.values import DAY, Span, Times, once_a
 from hmwave.tables import to_number
 from hmwave.tables.cells import loosely
 

@@ -11,14 +11,14 @@ import numpy as np
 from hmwave.arrays import Array, Value
 from hmwave.errors import InputError
 from hmwave.expressions import numeric
-from hmwave.simulator.readers.datasets import CutShort
 from hmwave.simulator.readers.evidence import Witnessed, described
 from hmwave.simulator.readers.functions import formula
-from hmwave.simulator.readers.logs import LEADING
 from hmwave.simulator.readers.reader import Reader, one
 from hmwave.simulator.readers.rows import is_code
 from hmwave.simulator.readers.settings import Read, Reading
-from hmwave.simulator.readers.sources import Sources
+from hmwave.simulator.readers.sources.datasets import CutShort
+from hmwave.simulator.readers.sources.logs import LEADING
+from hmwave.simulator.readers.sources.opening import Sources
 
 # Besides our own, these are what json, h5py and netCDF4 raise for a damaged file.
 _UNREADABLE = (InputError, ValueError, OSError, RuntimeError, OverflowError, TypeError)

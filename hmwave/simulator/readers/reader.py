@@ -21,10 +21,10 @@ from hmwave.simulator.readers.colocation import (
     names_in,
 )
 from hmwave.simulator.readers.functions import formula
-from hmwave.simulator.readers.rows import Rows, lengths_of, variables_of, without
+from hmwave.simulator.readers.rows import Rows, variables_of, without
 from hmwave.simulator.readers.settings import Origin, Read
-from hmwave.simulator.readers.times import Span, Times
-from hmwave.simulator.readers.variables import Data, Source, Variable, mapped
+from hmwave.simulator.readers.sources.variables import Data, Source, Variable, mapped
+from hmwave.simulator.readers.times.values import Span, Times
 
 
 class Opener(Protocol):
@@ -116,13 +116,14 @@ class Reader:
                 return np.array([one(numeric(cell.values)) if cell else np.nan for cell in cells])
         rows, keys, found = self._with_keys(self._all_rows(), source, axes, outputs)
         with rows.placing_errors():
-            kept, _ = self._kept(rows)
+            kept, wider = self._kept(rows)
             lacking = [axis for axis in axes if axis not in keys]
             self.keys = {axis: keys[axis] for axis in found}
             if found and not lacking:
-                values, self.used = Colocation(
-                    self.name, self.read, axes, keys, self.value, kept
-                ).locate()
+                meeting = Colocation(self.name, self.read, axes, keys, self.value, kept)
+                values, self.used = meeting.locate()
+                if wider and self.read.align:  # a cell that undecided rows could change is missing
+                    values[values != replace(meeting, rows=wider).locate().values] = np.nan
                 return values
             if self.read.align or self.read.at:
                 axis = (lacking or list(axes))[0]
@@ -148,16 +149,18 @@ class Reader:
                     n: replace(v, axes=(dimension,)) if v.axes == ("row",) else v
                     for n, v in more.items()
                 }
-            usable = given or size == 1 or not lengths or any(v.axes for v in more.values())
-            if key and usable:
+            # One number, or a list of another length, says nothing of where each row is.
+            spans = [item for v in more.values() for item in zip(v.axes, v.shape, strict=True)]
+            fits = len(axes) == 1 or all(lengths.get(along, n) == n for along, n in spans)
+            exact = self.read.methods(axes).get(axis, "exact") == "exact" and not self.read.at
+            if key and (given or (fits and (spans or size == 1 or not lengths))):
                 keys[axis], variables = key, {**more, **variables}
                 found.append(axis)
-            elif not self.read.at and lengths.get(dimension or "", 1) == size:
+            elif exact and lengths.get(dimension or "", 1) == size:
                 keys[axis] = f"\n{axis}"  # which no column is called
                 labels = own.times or (own.places[0] if own.numbers is None else own.numbers)
                 data = labels if dimension else mapped(labels, np.squeeze)
                 variables[f"\n{axis}"] = Variable.of(data, (dimension,) if dimension else ())
-        lengths_of(variables)
         return Rows(variables, source), keys, found
 
     def _in_order(

@@ -14,9 +14,7 @@ from hmwave.arrays import Array, Value
 from hmwave.expressions import Expression, is_text, truth
 from hmwave.simulator.readers.functions import SHAPE
 from hmwave.simulator.readers.lines import LONGITUDE
-from hmwave.simulator.readers.stamps import as_text, distinct
-from hmwave.simulator.readers.times import Span, Times
-from hmwave.simulator.readers.variables import (
+from hmwave.simulator.readers.sources.variables import (
     MAX_VALUES,
     Data,
     Source,
@@ -24,6 +22,8 @@ from hmwave.simulator.readers.variables import (
     mapped,
     unnamed_axes,
 )
+from hmwave.simulator.readers.times.stamps import as_text, distinct
+from hmwave.simulator.readers.times.values import Span, Times
 from hmwave.tables import to_number
 from hmwave.tables.cells import loosely
 

@@ -12,7 +12,7 @@ from hmwave.settings import Count, OneOrMore, Section
 from hmwave.simulator.readers.axes import Coordinate, Label, Step, lone_place
 from hmwave.simulator.readers.functions import formula
 from hmwave.simulator.readers.lines import is_measured
-from hmwave.simulator.readers.times import zone_named
+from hmwave.simulator.readers.times.values import zone_named
 
 Format = Literal["table", "json", "netcdf", "hdf5", "text"]
 Method = Literal["exact", "nearest", "linear", "mean", "sum"]

@@ -202,6 +202,17 @@ def test_another_output_is_not_taken_for_an_axis_in_another_case(tmp_path):
     assert values["q"].tolist() == [5, 6]
 
 
+def test_a_day_on_which_the_run_turns_to_nan_has_no_count(tmp_path):
+    text = HOURLY.replace(",46\n", ",NaN\n").replace(",47\n", ",NaN\n")
+    keys = {"where": "q >= 0", "value": "q * 0 + 1", "align": "sum"}
+    assert read_text(tmp_path, text, coordinates=DAYS, **keys) == [24, None]
+
+
+def test_a_flat_list_is_in_order_though_one_axis_comes_with_it(tmp_path):
+    returned, axes = {"day": [1, 2], "q": [1, 2, 3, 4]}, {"k": [7, 8], "day": [1, 2]}
+    assert read(tmp_path, returned, coordinates=axes) == [1, 2, 3, 4]
+
+
 def test_a_gap_spoils_only_the_cells_that_need_it(tmp_path):
     text = "t,q\n0,0\n1,1\n2,NaN\n3,3\n"
     found = read_text(tmp_path, text, coordinates={"t": [0.5, 1, 1.5]}, align="linear")

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from reader_support import read, write_netcdf
 
-from hmwave.simulator.readers import Reading, datasets, read_outputs
+from hmwave.simulator.readers import Reading, read_outputs
+from hmwave.simulator.readers.sources import datasets
 
 FORMATS = ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA", "NETCDF4"]
 DAYS = {"units": "days since 2001-01-01"}

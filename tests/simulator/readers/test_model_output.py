@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from reader_support import read, read_text
 
-from hmwave.simulator.readers import logs
+from hmwave.simulator.readers import Reading, read_outputs
+from hmwave.simulator.readers.sources import logs
 from hmwave.tables import text as texts
 
 SWAT = """\
@@ -262,6 +263,15 @@ def test_a_line_may_hold_several_pairs(tmp_path, line):
 
 def test_a_name_is_not_found_in_the_tail_of_another(tmp_path):
     assert "no 'q'" in read_text(tmp_path, "max q = 1 mean q = 2\n", "log")
+
+
+def test_each_output_finds_its_own_table_in_a_text(tmp_path):
+    (tmp_path / "stdout").write_text(
+        "t a\n1 1\nagain, later on\n2 2\n\nNext part here\nz b c\n1 5 6\n"
+    )
+    readings = {name: Reading(read={"format": "table"}) for name in "ab"}
+    values, reasons = read_outputs(readings, tmp_path, {})
+    assert values == {"b": 5} and "interrupts" in reasons["a"]
 
 
 def test_a_vector_in_a_log_has_components(tmp_path):

@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 from reader_support import read, read_text, write_netcdf
 
-from hmwave.simulator.readers import formula, stamps
+from hmwave.simulator.readers import formula
 from hmwave.simulator.readers.axes import Coordinate
+from hmwave.simulator.readers.times import stamps
 
 CALENDARS = ["standard", "proleptic_gregorian", "noleap", "366_day", "360_day", "julian"]
 PARTS = ["year", "month", "day", "hour", "minute", "day_of_year"]

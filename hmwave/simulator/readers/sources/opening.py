@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from hmwave.errors import InputError, listing
-from hmwave.simulator.readers.datasets import dataset_source, is_dataset
-from hmwave.simulator.readers.formats import nested_source, table_source
-from hmwave.simulator.readers.logs import assignment_source, pattern_source
-from hmwave.simulator.readers.restarts import joined, restarted
 from hmwave.simulator.readers.settings import Origin
-from hmwave.simulator.readers.variables import Source
+from hmwave.simulator.readers.sources.datasets import dataset_source, is_dataset
+from hmwave.simulator.readers.sources.formats import nested_source, table_source
+from hmwave.simulator.readers.sources.logs import assignment_source, pattern_source
+from hmwave.simulator.readers.sources.restarts import joined, restarted
+from hmwave.simulator.readers.sources.variables import Source
 from hmwave.tables import Table
 from hmwave.tables.files import MAX_BYTES, explained, opened, table_in
 from hmwave.tables.layout import Shape
@@ -50,7 +50,8 @@ class Sources:
         """Of several tables in one text, it is the first that has the `wanted` columns."""
         origin = read.origin
         source = self._opened.get(origin)
-        if isinstance(source, Source) and source.place and not set(wanted) <= set(source.names()):
+        lacks = isinstance(source, Source) and source.place and set(wanted) - set(source.names())
+        if lacks or isinstance(source, InputError):  # another table of that text may suit
             origin = (*origin, *sorted(wanted))
         if origin not in self._opened:
             try:

@@ -9,9 +9,9 @@ from itertools import islice, repeat
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.simulator.readers.stamps import as_text
-from hmwave.simulator.readers.times import Times
-from hmwave.simulator.readers.variables import Source, Variable, mapped, variable
+from hmwave.simulator.readers.sources.variables import Source, Variable, mapped, variable
+from hmwave.simulator.readers.times.stamps import as_text
+from hmwave.simulator.readers.times.values import Times
 from hmwave.tables.cells import UNIT, components
 from hmwave.tables.text import Text
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from hmwave.errors import InputError
-from hmwave.simulator.readers.stamps import from_datetimes, typed
-from hmwave.simulator.readers.times import Times
-from hmwave.simulator.readers.variables import Source, Variable, variable
+from hmwave.simulator.readers.sources.variables import Source, Variable, variable
+from hmwave.simulator.readers.times.stamps import from_datetimes, typed
+from hmwave.simulator.readers.times.values import Times
 from hmwave.tables import Table, instead, to_number
 from hmwave.tables.cells import PADDED
 

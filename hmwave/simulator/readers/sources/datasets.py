@@ -12,10 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.simulator.readers import stamps
-from hmwave.simulator.readers.classic import needed_bytes
-from hmwave.simulator.readers.times import Times
-from hmwave.simulator.readers.variables import (
+from hmwave.simulator.readers.sources.classic import needed_bytes
+from hmwave.simulator.readers.sources.variables import (
     MAX_VALUES,
     Source,
     Variable,
@@ -24,6 +22,8 @@ from hmwave.simulator.readers.variables import (
     unnamed_axes,
     variable,
 )
+from hmwave.simulator.readers.times import stamps
+from hmwave.simulator.readers.times.values import Times
 
 _NETCDF = threading.RLock()  # its C library crashes if two threads are in it
 _HDF5, _CLASSIC = b"\x89HDF", (b"CDF\x01", b"CDF\x02", b"CDF\x05")

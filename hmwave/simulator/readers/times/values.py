@@ -11,8 +11,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.simulator.readers import calendars
-from hmwave.simulator.readers.calendars import REAL
+from hmwave.simulator.readers.times import calendars
+from hmwave.simulator.readers.times.calendars import REAL
 
 SECOND, MINUTE, HOUR, DAY = 1e3, 6e4, 36e5, 864e5
 _LENGTHS = {"ms": 1, "s": SECOND, "m": MINUTE, "min": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}

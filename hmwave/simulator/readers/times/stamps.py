@@ -11,9 +11,9 @@ import numpy as np
 
 from hmwave.arrays import Array
 from hmwave.expressions import is_text, numeric
-from hmwave.simulator.readers import calendars
-from hmwave.simulator.readers.calendars import REAL
-from hmwave.simulator.readers.times import DAY, HOUR, MINUTE, SECOND, Span, Times, zone_named
+from hmwave.simulator.readers.times import calendars
+from hmwave.simulator.readers.times.calendars import REAL
+from hmwave.simulator.readers.times.values import DAY, HOUR, MINUTE, SECOND, Span, Times, zone_named
 from hmwave.tables.cells import MISSING
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905

@@ -10,8 +10,8 @@ import numpy as np
 
 from hmwave.arrays import Array
 from hmwave.errors import InputError
-from hmwave.simulator.readers.stamps import typed
-from hmwave.simulator.readers.times import Span, Times
+from hmwave.simulator.readers.times.stamps import typed
+from hmwave.simulator.readers.times.values import Span, Times
 from hmwave.tables import instead, to_number
 from hmwave.tables.cells import PADDED
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.simulator.readers.stamps import as_text
-from hmwave.simulator.readers.times import Times
-from hmwave.simulator.readers.variables import Data, Source, Variable, mapped
+from hmwave.simulator.readers.sources.variables import Data, Source, Variable, mapped
+from hmwave.simulator.readers.times.stamps import as_text
+from hmwave.simulator.readers.times.values import Times
 from hmwave.simulator.readers.weights import TIME
 
 

@@ -1,0 +1,1 @@
+"""Times with their zones and calendars, and the forms in which they are written."""
