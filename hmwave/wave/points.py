@@ -21,6 +21,8 @@ def require_columns(table: Table, names: list[str], what: str) -> None:
         hint = f"; {suggestion(absent[0], spare)}".replace("expected one of", "it has") * bool(
             spare
         )
+        for other in (name for name in spare if name.casefold() == absent[0].casefold()):
+            hint = f"; there is '{other}', but letter case must match"
         raise InputError(f"{table.source}: no column for the {what} {listing(absent)}{hint}")
 
 

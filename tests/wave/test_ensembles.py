@@ -88,6 +88,11 @@ def test_a_doubtful_join_is_refused(load, design, outputs, message):
         assert stored("y") == list(A + B)
 
 
+def test_a_header_in_capitals_is_explained(load):
+    said = load({"runs.csv": DESIGN.join(Y).rename(columns=str.upper)}, status=2)
+    assert "there is 'A', but letter case must match" in said
+
+
 def test_a_formula_is_applied_once(load):
     outputs = {
         "y": TARGET | {"read": {"file": "out.csv", "value": "y - 273"}, "missing": -999},
