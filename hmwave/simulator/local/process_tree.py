@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 MARK = "HMWAVE_WATCHDOG"  # a variable that descendants inherit, even ones that detach themselves
+_PIPE_BYTES = 1 << 20  # more than a pipe holds
 SECONDS_TO_OBEY = 2.0  # between SIGTERM and SIGKILL
 
 
@@ -47,8 +48,10 @@ def _watch(mark: str) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     leaders: set[int] = set()
-    for line in sys.stdin:
-        (leaders.add if line[0] == "+" else leaders.discard)(int(line[1:]))
+    while news := os.read(0, _PIPE_BYTES):  # whole lines, since each is written in one piece
+        for line in news.split():
+            (leaders.add if line.startswith(b"+") else leaders.discard)(int(line[1:]))
+        time.sleep(0.05)  # waking for every line would slow quick runs
     family, end = descendants(leaders, (), mark), time.monotonic() + SECONDS_TO_OBEY
     send(signal.SIGTERM, leaders, family)
     while time.monotonic() < end:
