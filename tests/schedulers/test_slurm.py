@@ -108,7 +108,8 @@ def test_modules_load_in_the_bare_environment_of_cron(slurm, tmp_path):
     keys = {"command": "solver {{a}} {{run_id}}"}
     begin("", files, keys, scheduler="slurm", setup=["module load solver"], runs_per_task=5)
     cron = {"PATH": "/usr/bin:/bin", "HOME": f"{tmp_path}/home", "LOGNAME": "root"}
-    cron["SLURM_CONF"] = os.environ["SLURM_CONF"]
+    # Another BLAS kernel would round differently from the local study's.
+    cron |= {k: v for k, v in os.environ.items() if k.startswith(("SLURM_CONF", "OPENBLAS_"))}
     os.rename("modules/solver", "away")
     done = tick_until_it_ends(tasks, 2, cron)
     assert done.returncode == 1 and "Unable to locate a modulefile" in done.stderr
