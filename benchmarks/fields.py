@@ -21,9 +21,8 @@ from scipy.stats import qmc
 
 from hmwave.config.loader import load_config
 from hmwave.config.schema import Config
-from hmwave.criteria.base import Emulation, Fit
-from hmwave.criteria.fields.family import emulate_fields
-from hmwave.prediction import Prediction
+from hmwave.criteria.fitting import emulate_outputs
+from hmwave.emulation.prediction import Prediction
 from hmwave.runs import OK, PENDING, Runs
 from hmwave.study import Study
 from hmwave.wave.evidence import evidence_for
@@ -82,7 +81,7 @@ def kronecker():
     """Building from 200 runs x 50 outputs, given the hyperparameters, against the dense form."""
     outputs = {"y": {"coordinates": {"t": {"from": 0, "to": 49}}, "emulator": "outer_product"}}
     evidence = evidence_of(unit_config(6, outputs), lambda x: pulse(x, np.linspace(0, 1, 50)), 200)
-    fitted = emulate_fields(evidence, np.arange(50)).parts[0].model.emulator
+    fitted = emulate_outputs(evidence).fits[0].emulator.emulator.parts[0]
     (side,), gp, repeats = fitted.sides, fitted.inputs, 200
     # Without larger nuggets the dense matrix, a product of two delicate ones, cannot be factorised.
     gp = replace(gp, noise=gp.noise + 1e-3)
@@ -112,9 +111,9 @@ def large(kind="outer_product"):
     config = unit_config(6, {"y": {"coordinates": axes, "emulator": kind}})
     evidence = evidence_of(config, model, 500)
     with timed(f"{kind}, 500 runs x 100,000 outputs"):
-        emulation = emulate_fields(evidence, np.arange(100_000))
+        emulation = emulate_outputs(evidence)
     x = np.random.default_rng(1).random((50, 6))
-    _accuracy(emulation.notes[0], emulation.parts[0].predict(x), model(x))
+    _accuracy(emulation.notes[0], emulation.model.predict(x), model(x))
     print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
 
 
@@ -207,8 +206,7 @@ def dynamic(runs=20, seeds=3):
         series["forcing"] = {"rain": {"values": rain.values.tolist(), "sd": sd}}
         sections = {"parameters": example.parameters, "outputs": {"soil": series, "flow": series}}
         evidence = evidence_of(Config.model_validate(sections), model, runs, seed)
-        parts = emulate_fields(evidence, np.arange(162)).parts
-        return Fit(None, Emulation(parts), None, 162)
+        return emulate_outputs(evidence).model
 
     rng = np.random.default_rng(1)
     x = example.space.from_unit(rng.random((200, 4)))

@@ -182,7 +182,7 @@ def speed(repeats: int | None) -> bool:
 
     def density(unit: np.ndarray) -> np.ndarray:
         logs, inside = np.full(len(unit), -np.inf), ((unit > 0) & (unit < 1)).all(axis=1)
-        logs[inside] = own.density(unit[inside], logs[inside])
+        logs[inside] = own.density(unit[inside])
         return logs
 
     def rate(label: str, unit: np.ndarray, cpu: float, wall: float) -> float:

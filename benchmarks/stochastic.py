@@ -129,7 +129,7 @@ def peaks(options):
         study = start(config | {"seed": seed})
         for _ in range(5):
             wave(study, lambda x, _: np.array([model["simulate"](*row)["height"] for row in x]))
-        x = study.runs.parameters[study.wave().fit.matching]
+        x = study.runs.parameters[study.wave().matching - 1]
         found.append(np.bincount(((x[:, None] - summits) ** 2).sum(2).argmin(1), minlength=2))
     both = np.all(found, axis=1)
     print(
@@ -151,15 +151,18 @@ def outbreak(x, seeds, size=500):
     return np.column_stack([start_with - healthy + 1, peak, lasted])
 
 
-def covered(part, x, y):
+def branches(study, point):
+    """The prediction at one point in each mode."""
+    model = study.wave().fit.model
+    return [own for *_, own in model.parts(point[None], np.arange(model.size))]
+
+
+def covered(own, y):
     """Whether each run is within 1.96 sds on the emulators' scales, and each point's mean is."""
-    runs, means = [], []
-    for output in part.outputs:
-        (mean, variance), noise = output.moments(x[:1]), output.noise(x[:1])
-        gaps = output.band.warp(y[:, output.band.column]) - mean
-        runs += list(np.abs(gaps) <= 1.96 * np.sqrt(variance + noise))
-        means += list(abs(gaps.mean()) <= 1.96 * np.sqrt(variance + noise / len(y)))
-    return runs, means
+    gaps = own.transform(y) - own.mean
+    runs = np.abs(gaps) <= 1.96 * np.sqrt(own.variance + own.noise)
+    means = np.abs(gaps.mean(axis=0)) <= 1.96 * np.sqrt(own.variance + own.noise / len(y))
+    return runs.ravel(), means.ravel()
 
 
 def report_coverage(name, results):
@@ -187,7 +190,7 @@ def birth_death(path):
         study, out = start(config), (x == point).all(axis=1)
         add_runs(study, x[~out], 1)
         wave(study, lambda *_, out=out: y[~out])
-        results.append(covered(study.wave().fit.emulation.parts[0], x[out], y[out]))
+        results.append(covered(branches(study, x[out][0])[0], y[out]))
     return report_coverage("birth_death", results)
 
 
@@ -207,25 +210,20 @@ def bimodal(options):
         for _ in range(2):
             wave(study, outbreak)
         kept.append(study.region().contains(truth)[0])
-        mixture, space = study.wave().fit.emulation.parts[0], study.config.space
+        space = study.config.space
         for index, x in enumerate(space.from_unit(space.draw(100, np.random.default_rng(seed)))):
             y = outbreak(x[None].repeat(30, axis=0), [seed, index])
-            logs = [log_density(mode, x[None], y) for mode in mixture.modes]
-            side = np.argmax(logs + special.log_ndtr(mixture.margins(x[None])), axis=0)
-            results += [covered(mixture.modes[s], x[None], y[side == s]) for s in set(side)]
+            modes = branches(study, x)
+            side = np.argmax([log_density(mode, y) for mode in modes], axis=0)
+            results += [covered(modes[s], y[side == s]) for s in set(side)]
     print(f"bimodal: truth kept in {sum(kept)} of {len(kept)}")
     return report_coverage("bimodal", results)
 
 
-def log_density(mode, x, y):
-    total = 0
-    for output in mode.outputs:
-        (mean, variance), warp, own = output.moments(x), output.band.warp, y[:, output.band.column]
-        variance = variance + output.noise(x)
-        total += (
-            np.log(warp.slope(own) / np.sqrt(variance)) - (warp(own) - mean) ** 2 / variance / 2
-        )
-    return total
+def log_density(own, y):
+    variance = own.variance + own.noise
+    squares = (own.transform(y) - own.mean) ** 2 / variance
+    return own.log_weight + np.sum(np.log(own.transform.slope(y) / variance**0.5) - squares / 2, 1)
 
 
 def coverage(options):
@@ -250,7 +248,7 @@ def epidemic(options):
         print(
             f"epidemic, wave {number}: {wall:.1f} s ({cpu:.1f} s of CPU); "
             f"{summary['nroy_fraction']:.3g} left, {summary['readmitted']:.0%} readmitted; "
-            f"the truth scores {study.region().ratio(truth)[0]:.2f} of the cutoff"
+            f"the truth scores {1 - study.region().margins(truth)[0, 0]:.2f} of the cutoff"
         )
     return slowest < 20 and study.region().contains(truth)[0]
 

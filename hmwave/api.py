@@ -12,7 +12,7 @@ from hmwave.arrays import Array
 from hmwave.errors import InputError, counted
 from hmwave.inference import stored
 from hmwave.parallel import single_threaded_blas
-from hmwave.region.sampling import draws
+from hmwave.sampling.region import draws
 from hmwave.study import Study
 from hmwave.tables import Table
 from hmwave.wave.points import matching_runs, prediction_table, read_points, run_table

@@ -123,6 +123,14 @@ class Field:
         return tuple(map(len, self.axes))
 
     @property
+    def dynamic(self) -> bool:
+        """Whether it is part of the state of a model whose single step can be emulated."""
+        marked = self.emulator == "recursive" or (
+            self.emulator == "auto" and self.forcing is not None
+        )
+        return marked and len(self.axes) == 1 and self.axes[0].even
+
+    @property
     def seen(self) -> Array:
         """The cells that are observed."""
         return np.flatnonzero(np.isfinite(self.observed))

@@ -11,12 +11,16 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import threadpool_limits
+
+from hmwave.arrays import Array
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 MOST_THREADS = 8  # past this they only queue for the interpreter lock
+BLOCK_ROWS, BLOCK_VALUES = 1000, 500_000  # of one task; fixed, so as not to follow the cores
 _state = threading.local()
 
 
@@ -44,3 +48,9 @@ def spread(task: Callable[[T], U], items: Iterable[T], worthwhile: bool = True) 
         return list(pool.map(task, work))
     finally:
         pool.shutdown(cancel_futures=True)  # so that Ctrl-C waits for no queued task
+
+
+def in_blocks(task: Callable[[Array], Array], rows: Array, width: int = 1) -> Array:
+    """`task` of all the rows, a block at a time; each row makes about `width` values."""
+    step = max(min(BLOCK_ROWS, BLOCK_VALUES // max(width, 1)), 1)
+    return np.concatenate(spread(task, np.array_split(rows, max(-(-len(rows) // step), 1))))

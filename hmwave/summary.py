@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Mapping
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from hmwave.errors import counted, listing
 
@@ -22,6 +22,7 @@ class Summary(TypedDict):
     cutting: dict[str, float]  # the share of the previous region that each output rules out
     notes: list[str]
     diagnosis: list[str]  # why nothing, or perhaps nothing, can match
+    missed_matches: NotRequired[int]  # new matching runs that the previous wave had ruled out
 
 
 def share(fraction: float) -> str:
@@ -33,11 +34,7 @@ def describe(wave: Summary) -> Iterator[str]:
     failed = f", {wave['failed']} failed" if wave["failed"] else ""
     yield f"Wave {wave['wave']}: {counted(wave['runs'], 'run')}, {wave['matches']} matched{failed}."
     if volume := wave["nroy_fraction"]:
-        error = wave["nroy_fraction_sd"] / volume
-        yield (
-            f"Not ruled out: {share(volume)} of the prior (to within {error:.0%} of that), "
-            f"at a cutoff of {wave['cutoff']:.3g}."
-        )
+        yield f"Not ruled out: {share(volume)} of the prior, at a cutoff of {wave['cutoff']:.3g}."
         yield (
             f"Estimated: {wave['precision']:.0%} of that region matches, "
             f"and {wave['lost']:.1%} of all matches lie outside it."
@@ -46,6 +43,8 @@ def describe(wave: Summary) -> Iterator[str]:
         yield f"No NROY point was found at a cutoff of {wave['cutoff']:.3g}."
     if wave["readmitted"] >= 0.005:
         yield f"Readmitted: the previous wave had ruled out {wave['readmitted']:.0%} of it."
+    if missed := wave.get("missed_matches"):
+        yield f"Audit: the previous wave had ruled out {missed} of the new matching runs."
     if wave["failing_fraction"]:
         failing = share(wave["failing_fraction"])
         yield f"Left out only because runs fail there: {failing} of the prior."
@@ -72,6 +71,8 @@ def next_step(status: Mapping[str, Any], run: str) -> str:
         )
     elif state == "exhausted":
         step = f"hmwave report {run}; or go on, past the budget, with: hmwave run-wave {run}"
+    elif state == "stalled":
+        step = f"hmwave report {run}; or go on, with larger waves: hmwave run-wave {run} --runs N"
     elif state == "converged":
         step = f"hmwave report {run}"
     else:

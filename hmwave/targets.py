@@ -22,9 +22,19 @@ class Targets:
     rank: int = 1  # a point is judged by its rank-th worst output
     observed: Array | None = None  # which are observations, as against intervals and limits
 
+    def __getitem__(self, columns: Array) -> "Targets":
+        observed = None if self.observed is None else self.observed[columns]
+        sides = self.centre[columns], self.below[columns], self.above[columns]
+        return Targets(*sides, self.cutoff, self.rank, observed)
+
     @property
     def matched(self) -> Array:
         return np.isfinite(self.below) | np.isfinite(self.above)
+
+    @property
+    def observations(self) -> Array:
+        """Which targets are observations; by default, those with the same sd on either side."""
+        return self.matched & (self.below == self.above) if self.observed is None else self.observed
 
     @property
     def low(self) -> Array:

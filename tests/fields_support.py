@@ -6,8 +6,9 @@ import numpy as np
 from scipy.stats import qmc
 
 from hmwave.config.schema import Config
-from hmwave.criteria.kinds import CRITERIA
+from hmwave.criteria.fitting import learn
 from hmwave.runs import OK, Runs
+from hmwave.sampling.survey import Survey
 from hmwave.study import Study
 from hmwave.wave.evidence import evidence_for
 
@@ -47,14 +48,23 @@ def evidence_of(config, x, y):
     return evidence_for(Study(Path("a.h5"), config, "", Path("a.yaml"), {}, runs), 1, runs)
 
 
+def learned(outputs, x, y, **sections):
+    return learn(evidence_of(config_of(outputs, **sections), x, y))
+
+
 def fit_of(outputs, x, y, **sections):
-    config = config_of(outputs, **sections)
-    return CRITERIA[config.criterion.kind](evidence_of(config, x, y))
+    return trimmed(learned(outputs, x, y, **sections).fit)
+
+
+def trimmed(fit, space=None):
+    """As a wave leaves it."""
+    space = space or config_of({"y": {}}).space
+    return Survey(space, (), np.empty((0, space.size)), np.random.default_rng(0)).of(fit).fit
 
 
 def kept(fit, x):
-    return np.all([cut.passes(x, 1.0) for cut in fit.cuts], axis=0)
+    return fit.margins(fit.assess(x)).min(axis=0) >= 0
 
 
 def notes(fit):
-    return " ".join(fit.emulation.notes)
+    return " ".join(fit.notes)

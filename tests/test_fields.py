@@ -177,7 +177,7 @@ OUTPUTS = {
 def test_a_study_of_a_series_runs_through_the_command_line(hmwave, new_study):
     run = new_study(MODEL, outputs=OUTPUTS, criterion="multivariate")
     assert "4 of 4 cells, 0.5 to 2" in hmwave("check study.yaml").output
-    assert "y: emulated by" in hmwave("run-wave", run).output
+    assert "distance of 4 observations" in hmwave("run-wave", run).output
     Path("points.csv").write_text("a,b\n0.4,0.5\n0.8,0.3\n")
     good, bad = rows("predict", run, "points.csv")
     assert (good["nroy"], bad["nroy"]) == ("true", "false")

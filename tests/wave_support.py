@@ -13,6 +13,7 @@ from hmwave.wave.planning import add_runs, plan
 
 def new_study(inputs, targets, seed=1, **sections):
     """`targets` are pairs of an observation and its sd, or outputs as a config gives them."""
+    targets = list(targets)
     outputs = [t if isinstance(t, dict) else {"observed": t[0], "sd": t[1]} for t in targets]
     config = {
         "seed": seed,

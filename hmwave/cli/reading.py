@@ -31,7 +31,7 @@ MOST_PREDICTIONS = 100_000_000
 @output_option
 def sample(run: Path, count: int, wave: int | None, output: Path | None) -> None:
     """Draw distinct points from the prior, within the NROY region."""
-    from hmwave.region.sampling import draws
+    from hmwave.sampling.region import draws
     from hmwave.tables import write_table
 
     protect(output, run)

@@ -11,7 +11,7 @@ from hmwave import fields
 from hmwave.arrays import Array
 from hmwave.config.measurements import LIMIT, Measured
 from hmwave.config.outputs import Output, Spread, check_range
-from hmwave.emulators.settings import FieldEmulator
+from hmwave.emulation.settings import FieldEmulator
 from hmwave.errors import suggestion
 from hmwave.settings import Positive, Section
 from hmwave.simulator.readers import Reading

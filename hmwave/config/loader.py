@@ -19,7 +19,13 @@ from hmwave.simulator.simulator_settings import SimulatorSettings
 
 # Columns of hmwave's own tables, and placeholders.
 RESERVED = {"run_id", "wave", "seed", "status"}
-RESERVED_FOR_PARAMETERS = RESERVED | {"config_dir", "nroy", "implausibility", "probability"}
+RESERVED_FOR_PARAMETERS = RESERVED | {
+    "config_dir",
+    "nroy",
+    "implausibility",
+    "probability",
+    "ruled_out_by",
+}
 # What users of other tools type, which spelling alone would not suggest.
 SYNONYMS = {
     "sigma": "sd", "std": "sd", "stdev": "sd", "error": "sd", "value": "observed",

@@ -15,7 +15,7 @@ from hmwave.config.outputs import Output
 from hmwave.config.parameters import Parameter
 from hmwave.criteria.settings import CriterionSettings
 from hmwave.design.settings import Waves
-from hmwave.emulators.settings import EmulatorSettings
+from hmwave.emulation.settings import EmulatorSettings
 from hmwave.expressions import Expression
 from hmwave.fields import Field as Gridded
 from hmwave.fields import cell_names

@@ -1,146 +1,125 @@
-"""What a criterion is given, and what it gives back. Points here are features (`Space.features`).
+"""The default criterion, whose methods every other one has too."""
 
-A criterion is a function from `Evidence` to a `Fit`. Everything in a `Fit` is a frozen dataclass
-of arrays, numbers, text and tuples, listed in `kinds.KINDS`, so that the run file can hold it.
-"""
-
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.criteria.band import Doubt
-from hmwave.parallel import spread
-from hmwave.prediction import Prediction
+from hmwave.criteria import box
+from hmwave.criteria.allowances import Allowances
+from hmwave.criteria.evidence import Evidence
+from hmwave.criteria.observations import Observations
+from hmwave.emulation.model import Emulation
+from hmwave.emulation.prediction import Prediction
+from hmwave.emulation.training import evenly
+from hmwave.fields import Field
+from hmwave.targets import Targets, worst
 
-BLOCK = 5000  # points predicted at a time
-
-
-class Cut(Protocol):
-    """A test of points. Its ratio is a score over that score's cutoff, so 1 is the edge."""
-
-    def ratio(self, x: Array, floor: Array) -> Array:
-        """The larger of the ratio and `floor`, which spares work on points below it."""
-
-    def passes(self, x: Array, level: float) -> Array:
-        """Whether the ratio is at most `level`."""
+MOST_JUDGED = 600  # targets that are judged one by one
+NEAREST = 30  # runs whose misses show which those should be
 
 
-class Part(Protocol):
-    """An emulator of some outputs, with their targets. Results have a column for each."""
-
-    @property
-    def columns(self) -> Array: ...
-
-    def predict(self, x: Array) -> Prediction: ...
-
-    def scores(self, x: Array, floor: Array) -> Array:
-        """Implausibilities; one below a point's `floor` may be given as any other that is."""
-
-    def log_chances(self, x: Array) -> Array:
-        """The log probability that a run would meet each target."""
-
-    def log_likelihood(self, x: Array) -> Array:
-        """The observations' log density, emulator error included: one number a point."""
+class Verdict(NamedTuple):
+    implausibility: Array  # a point is ruled out where this exceeds the cutoff
+    misfit: Array  # the same, if the emulator were nearly exact
+    log_chance: Array  # that the point would pass if it were
+    vagueness: Array | float = 0.0  # how far the emulator's vagueness alone lowers that
 
 
-class Doubtful(Protocol):
-    def doubts(self, x: Array) -> list[Doubt]: ...
+class Basis(NamedTuple):
+    """A criterion, and the emulators that it reads."""
 
-
-class Chancy(Cut, Protocol):
-    def log_probability(self, x: Array) -> Array:
-        """That the point would still pass if the emulators were exact."""
-
-
-class Barrier(Chancy, Doubtful, Protocol):
-    """A cut that runs can teach."""
-
-
-class Judge(Chancy, Protocol):
-    """A criterion's main cut."""
-
-    @property
-    def cutoff(self) -> float: ...
-
-    def scores(self, x: Array) -> Array:
-        """Each output's implausibility, (points, outputs); zero for one that judges nothing."""
-
-    def log_likelihood(self, x: Array) -> Array: ...
+    criterion: "Criterion"
+    emulation: Emulation | None
+    notes: tuple[str, ...] = ()
+    impossible: Array | bool = False  # runs to steer clear of, as of those that fail
 
 
 @dataclass(frozen=True)
-class Check:
-    """Predictions of runs that the emulator had not seen; arrays are (points, names)."""
+class Criterion:
+    """Judges a point by its worst output, or by its `rank`-th worst."""
 
-    method: str  # such as "leave-one-out" or "next wave"
-    names: Array
-    value: Array
-    mean: Array
-    error: Array  # standardised, so that it should be standard normal; NaN where untested
+    observations: Observations
+    judged: Observations  # the same, or the most telling of very many
 
+    sentence: ClassVar[str] = (
+        "The implausibility of an output was the distance of its emulated mean from its target, "
+        "over the root of the sum of the variances of {variances}. A point was ruled out if "
+        "its {rank} implausibility exceeded {cutoff}."
+    )
+    design: ClassVar[str] = "auto"  # what `waves.design: auto` means
+    trims: ClassVar[bool] = True  # whether points that are too unlikely to match are left out
+    by_run: ClassVar[bool] = True  # whether one run of a repeatable simulator settles its point
 
-@dataclass(frozen=True)
-class Emulation:
-    """Emulators of some of the outputs."""
+    @classmethod
+    def fitted(cls, evidence: Evidence, outputs: Emulation | None) -> Basis:
+        """`outputs` emulates them, unless too few runs have any."""
+        observations = observations_of(evidence, outputs)
+        if len(observations.columns) <= MOST_JUDGED:
+            return Basis(cls.of(observations), outputs)
+        judged = observations.only(_most_telling(observations, evidence.y))
+        note = f"The {len(judged.columns):,} most telling targets are judged one by one."
+        return Basis(cls(observations, judged), outputs, (note,))
 
-    parts: tuple[Part, ...] = ()
-    cuts: tuple[Cut, ...] = ()  # besides the judge
-    bands: tuple[Doubtful, ...] = ()  # what further runs should pin down
-    checks: tuple[Check, ...] = ()
-    notes: tuple[str, ...] = ()  # sentences for the user
-    faith: float = 0.0  # the power of the joint probability that may be relied on; see `survey`
-    screens: tuple[Part, ...] = ()  # cheap tests that the parts' own scores include
+    @classmethod
+    def matches(cls, targets: Targets, fields: Sequence[Field], runs: Array) -> Array:
+        """Which runs match, where no wave has yet set the criterion up."""
+        observations = Observations.of(targets, fields, True, np.zeros_like(targets.matched))
+        own = (cls if cls.by_run else Criterion).of(observations)
+        return own.misfit(runs) <= own.limit
 
-    def __add__(self, other: "Emulation") -> "Emulation":
-        return Emulation(
-            self.parts + other.parts,
-            self.cuts + other.cuts,
-            self.bands + other.bands,
-            self.checks + other.checks,
-            self.notes + other.notes,
-            min((side.faith for side in (self, other) if side.parts), default=0.0),
-            self.screens + other.screens,
+    @classmethod
+    def of(cls, observations: Observations) -> "Criterion":
+        return cls(observations, observations)
+
+    @property
+    def limit(self) -> float:
+        """On the implausibility of a match."""
+        return self.judged.targets.cutoff
+
+    @property
+    def cutoff(self) -> float:
+        return self.limit
+
+    def judge(self, own: Prediction, allowances: Allowances, share: float = 1.0) -> Verdict:
+        """From a prediction of `judged.columns`. The chance is within a `share` of the limit."""
+        gaps, rank = self.judged.gaps(own), self.judged.targets.rank
+        return Verdict(
+            worst(gaps.implausibilities(allowances.caution), rank),
+            worst(gaps.implausibilities(0.1), rank),
+            *box.log_chance(*gaps.ends(share), own.error_axes, allowances.freedom, rank - 1),
         )
 
+    def each(self, own: Prediction, allowances: Allowances) -> Array:
+        """Each output's part in the implausibility, (points, columns)."""
+        return self.judged.gaps(own).implausibilities(allowances.caution)
 
-@dataclass(frozen=True)
-class Fit:
-    judge: Judge
-    emulation: Emulation
-    matching: Array  # which rows of the evidence meet the criterion
-    outputs: int
-    failures: Barrier | None = None  # where runs fail, if there is such a place
-    faith: float = 0.0  # as the emulation's, where the judge's probability is the outputs'
-    trim: Cut | None = None  # of points that are too unlikely to match
-    screen: Cut | None = None  # cheap, and passed by all that the judge passes
+    def misfit(self, runs: Array) -> Array:
+        """The one test of a match, which is at most `limit`: the implausibility of real values."""
+        return self.observations.targets.misfit(runs[:, self.observations.columns])
 
-    @property
-    def ruling_cuts(self) -> tuple[Cut, ...]:
-        cuts = (self.screen, self.trim, self.judge, *self.emulation.cuts)  # the quickest order
-        return tuple(cut for cut in cuts if cut)
+    def log_likelihood(self, own: Prediction) -> Array:
+        """From a prediction of `observations.columns`."""
+        return self.observations.log_likelihood(own)
 
-    @property
-    def cuts(self) -> tuple[Cut, ...]:
-        return (*self.ruling_cuts, self.failures) if self.failures else self.ruling_cuts
 
-    def log_probability(self, x: Array) -> Array:
-        """That a run would finish and match."""
-        own = self.judge.log_probability(x)
-        return own + self.failures.log_probability(x) if self.failures else own
+def observations_of(evidence: Evidence, outputs: Emulation | None) -> Observations:
+    ignored = outputs.fits[0].unskilled if outputs else np.zeros(len(evidence.names), dtype=bool)
+    realisation = evidence.criterion.match == "realisation"
+    return Observations.of(evidence.targets, evidence.fields, realisation, ignored)
 
-    def probability(self, x: Array) -> Array:
-        return np.exp(self.log_probability(x))
 
-    def predict(self, x: Array) -> Prediction:
-        mean, variance, noise = np.full((3, self.outputs, len(x)), np.nan).swapaxes(1, 2)
-
-        def fill(rows: slice) -> None:
-            for part in self.emulation.parts:
-                own, columns = part.predict(x[rows]), part.columns
-                mean[rows, columns], variance[rows, columns] = own.mean, own.variance
-                noise[rows, columns] = own.noise
-
-        spread(fill, [slice(start, start + BLOCK) for start in range(0, len(x), BLOCK)])
-        return Prediction(mean, variance, noise)
+def _most_telling(observations: Observations, runs: Array) -> Array:
+    """Those that the nearest runs miss most; those that even their best mixture does, which will
+    bound the final region; and an even spread of others."""
+    targets, runs = observations.targets, runs[:, observations.columns]
+    runs = runs[np.argsort(targets.misfit(runs), kind="stable")[:NEAREST]]
+    misses = np.nan_to_num(targets.misses(runs), posinf=1e6)
+    urgency = (misses / (misses.max(axis=1, keepdims=True) + 1e-300)).max(axis=0)
+    runs, weights = np.nan_to_num(runs), observations.two_sided / observations.sd
+    mixture = np.linalg.lstsq((runs * weights).T, targets.centre * weights)[0] @ runs
+    third, places = MOST_JUDGED // 3, np.arange(len(urgency))
+    ranked = (np.argsort(-own, kind="stable")[:third] for own in (urgency, targets.misses(mixture)))
+    return np.unique(np.hstack([*ranked, evenly(places, third)]))

@@ -1,17 +1,28 @@
 """The config's `criterion` section."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
 from hmwave.errors import suggestion
 from hmwave.settings import Positive, Section
 
-Kind = Literal[
-    "implausibility", "probability", "multivariate",
-    "synthetic_likelihood", "abc_likelihood", "emulated_likelihood", "likelihood", "distance",
-]  # fmt: skip
+# Where each `Criterion` is. They are loaded when used, so that reading a config stays quick.
+CRITERIA = {
+    "implausibility": "hmwave.criteria.base:Criterion",
+    "probability": "hmwave.criteria.probability:Probability",
+    "multivariate": "hmwave.criteria.multivariate:Multivariate",
+    "emulated_likelihood": "hmwave.criteria.emulated_likelihood:EmulatedLikelihood",
+    "synthetic_likelihood": "hmwave.criteria.surfaces:SyntheticLikelihood",
+    "abc_likelihood": "hmwave.criteria.surfaces:AbcLikelihood",
+    "likelihood": "hmwave.criteria.surfaces:PrintedLikelihood",
+    "distance": "hmwave.criteria.surfaces:Distance",
+}
+if TYPE_CHECKING:
+    Kind = str
+else:
+    Kind = Literal[tuple(CRITERIA)]
 Problem = tuple[tuple[str, ...], str]
 
 ESTIMATED = ("synthetic_likelihood", "abc_likelihood")  # from each point's own replicates

@@ -3,8 +3,8 @@
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.design.base import Situation, unrun
-from hmwave.emulators.linalg import farthest, squared_distances
+from hmwave.design.base import Design, Situation, unrun
+from hmwave.emulation.linalg import farthest, squared_distances
 from hmwave.space import Space
 
 MOST_OPTIMISED = 2000  # past this many points, random ones fill the space as well
@@ -71,3 +71,6 @@ def completed(situation: Situation, *picked: Array) -> Array:
     if len(unit) < situation.count:
         unit = unrun(space, np.vstack([unit, maximin(situation)]), done)
     return unit[: situation.count]
+
+
+MAXIMIN = Design(maximin, "by a maximin rule, within the region left by the wave before")

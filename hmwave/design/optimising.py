@@ -1,18 +1,20 @@
 """Designs that seek the one best fit, on an emulator of the distance or the likelihood."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import special
 
 from hmwave.arrays import Array
-from hmwave.criteria.stochastic.estimates import averaged, squared_misses
-from hmwave.criteria.stochastic.replicates import Points
-from hmwave.criteria.stochastic.surface import FEWEST_POINTS, MOST_POINTS, SEARCH_POINTS, Level
-from hmwave.design.base import Situation, unrun
+from hmwave.criteria.estimates import averaged, squared_misses
+from hmwave.design.base import Design, Situation, unrun
 from hmwave.design.filling import maximin
-from hmwave.emulators.gp import GP
-from hmwave.emulators.noisy import Regression, mean_of, preferred
+from hmwave.emulation.gp import GP
+from hmwave.emulation.hyperparameters import HELD, emulate
+from hmwave.emulation.replicates import Points
+from hmwave.emulation.settings import EmulatorSettings
+from hmwave.emulation.training import FEWEST_POINTS
 
 POOL, ELITE, ROUNDS = 400, 20, 8
 MOST_PICKS = 200  # a larger batch is completed by spreading points
@@ -21,20 +23,22 @@ BOLDNESS = 2.0  # sds below the mean of the lower confidence bound
 
 def _cost_emulator(situation: Situation) -> GP | None:
     """The criterion's own; or else one of the log of the runs' summed squared misses."""
-    if isinstance(situation.fit.judge, Level):
-        return situation.fit.judge.band.gp
-    runs, space = situation.runs, situation.space
+    if situation.fit.model is not situation.fit.outputs:
+        return situation.fit.pilot
+    runs, space = situation.runs[situation.runs.finished], situation.space
     if not situation.targets.matched.any():
         return None
     points = Points.of(space.features(runs.parameters))
     cost, variance = averaged(squared_misses(runs.outputs, situation.targets, points), points)
-    rows = preferred(cost, MOST_POINTS)
+    rows = np.argsort(cost)[:HELD]
     rows = rows[np.isfinite(cost[rows])]
     if len(rows) < FEWEST_POINTS:
         return None
     shifted, prior = cost[rows] + np.quantile(cost[rows], 0.25) + 1, space.draw(500, situation.rng)
-    regress = Regression(situation.features(prior), "rational_quadratic", SEARCH_POINTS)
-    return regress(points.x[rows], np.log(shifted), variance[rows] / shifted**2)
+    errors = variance[rows] / shifted**2
+    return emulate(
+        points.x[rows], np.log(shifted), situation.features(prior), EmulatorSettings(), errors
+    )
 
 
 def _pool(situation: Situation, gp: GP) -> Array:
@@ -42,7 +46,7 @@ def _pool(situation: Situation, gp: GP) -> Array:
     space, rng = situation.space, situation.rng
     elite, found = situation.cloud.unit, [situation.candidates(POOL)]
     for _ in range(ROUNDS):
-        elite = elite[np.argsort(mean_of(gp, situation.features(elite)))[:ELITE]]
+        elite = elite[np.argsort(gp.mean(situation.features(elite)))[:ELITE]]
         found.append(elite)
         a, b, c = elite[rng.integers(len(elite), size=(3, 10 * ELITE))]
         trial = np.clip(a + 0.7 * (b - c), 1e-9, 1 - 1e-9)
@@ -56,7 +60,7 @@ def _batch(situation: Situation, gain: Callable[[Array, Array], Array]) -> Array
     if gp is None or len(unit := _pool(situation, gp)) <= situation.count:
         return maximin(situation)
     x, picks = situation.features(unit), list[int]()
-    mean, covariance, best = mean_of(gp, x), gp.covariance(x, x), mean_of(gp, gp.x).min()
+    mean, covariance, best = gp.mean(x), gp.covariance(x, x), gp.mean(gp.x).min()
     noise = gp.noise[gp.y[:, 0].argmin()]
     for _ in range(min(situation.count, MOST_PICKS)):
         variance = np.maximum(covariance.diagonal(), 1e-14)
@@ -78,9 +82,10 @@ def log_improvement(margin: Array, sd: Array) -> Array:
     return np.log(sd / np.sqrt(2 * np.pi)) + np.where(z < 0, tail, np.log(body + 1e-300))
 
 
-def expected_improvement(situation: Situation) -> Array:
-    return _batch(situation, log_improvement)
-
-
-def lower_confidence_bound(situation: Situation) -> Array:
-    return _batch(situation, lambda margin, sd: margin + BOLDNESS * sd)
+EXPECTED_IMPROVEMENT = Design(
+    partial(_batch, gain=log_improvement), "by their expected improvement on the best fit"
+)
+LOWER_CONFIDENCE_BOUND = Design(
+    partial(_batch, gain=lambda margin, sd: margin + BOLDNESS * sd),
+    "by a lower confidence bound on the misfit",
+)

@@ -4,9 +4,8 @@ import numpy as np
 from scipy import special
 
 from hmwave.arrays import Array
-from hmwave.criteria.stochastic.surface import Level
-from hmwave.design.base import Situation, unrun
-from hmwave.emulators.linalg import farthest, squared_distances
+from hmwave.design.base import Design, Situation, unrun
+from hmwave.emulation.linalg import farthest, squared_distances
 from hmwave.targets import implausibility
 
 PARTICLES, SUB_WAVES = 2000, 4
@@ -16,10 +15,10 @@ EXPLORING = 0.3  # the share of runs that goes to the least explored parts of th
 
 def distances(situation: Situation, unit: Array) -> Array:
     """Squared Mahalanobis distances, under observation, emulator and simulator variance."""
-    x, judge, targets = situation.features(unit), situation.fit.judge, situation.targets
-    if isinstance(judge, Level):  # it emulates the fit itself
-        return -2 * judge.log_likelihood(x)
-    prediction = situation.fit.predict(x)
+    x, fit, targets = situation.features(unit), situation.fit, situation.targets
+    if fit.model is not fit.outputs:  # it emulates the fit itself
+        return -2 * np.maximum(fit.log_likelihood(x), -1e100)
+    prediction = fit.predict(x)
     misses = implausibility(
         prediction.mean, prediction.variance + prediction.noise,
         targets.centre, targets.below, targets.above,
@@ -66,3 +65,6 @@ def resampling(situation: Situation) -> Array:
     others = others[len(picked) :]
     spread = farthest(others, np.vstack([taken, picked]), situation.count - len(picked))
     return np.vstack([picked, others[spread]])
+
+
+RESAMPLING = Design(resampling, "by resampling the emulators' closest fits")

@@ -1,6 +1,6 @@
 """The config's `waves` section."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
@@ -8,11 +8,23 @@ from hmwave.settings import Section
 
 MOST_WAVE_RUNS = 1_000_000
 
+# Where each `Design` is. They are loaded when used, so that reading a config stays quick.
+DESIGNS = {
+    "auto": "hmwave.design.learning:AUTOMATIC",
+    "maximin": "hmwave.design.filling:MAXIMIN",
+    "entropy": "hmwave.design.learning:ENTROPY",
+    "expected_entropy": "hmwave.design.learning:EXPECTED_ENTROPY",
+    "matches": "hmwave.design.seeking:MATCHES",
+    "peak_and_edge": "hmwave.design.peak_and_edge:PEAK_AND_EDGE",
+    "resampling": "hmwave.design.resampling:RESAMPLING",
+    "expected_improvement": "hmwave.design.optimising:EXPECTED_IMPROVEMENT",
+    "lower_confidence_bound": "hmwave.design.optimising:LOWER_CONFIDENCE_BOUND",
+}
 FirstDesign = Literal["latin_hypercube", "sobol"]
-LaterDesign = Literal[
-    "auto", "maximin", "entropy", "expected_entropy", "matches",
-    "peak_and_edge", "resampling", "expected_improvement", "lower_confidence_bound",
-]  # fmt: skip
+if TYPE_CHECKING:
+    LaterDesign = str
+else:
+    LaterDesign = Literal[tuple(DESIGNS)]
 
 
 class Waves(Section):

@@ -45,8 +45,3 @@ def rhat(draws: Array) -> Array:
 
     folded = np.abs(parts - np.median(parts, axis=(0, 1)))
     return np.maximum(ratio(normal_ranks(parts)), ratio(normal_ranks(folded)))
-
-
-def weighted_size(weights: Array) -> float:
-    """Kish's effective size of a weighted sample."""
-    return float(weights.sum() ** 2 / (weights @ weights))

@@ -13,8 +13,8 @@ from scipy import special
 
 from hmwave.arrays import Array
 from hmwave.config.fields import FieldOutput
+from hmwave.criteria.correlated import Spectral
 from hmwave.fields import CORRELATIONS, Axis, Field
-from hmwave.inference.gaussian import Spectral, log_dense
 
 FEW = 64  # observations, up to which every hyperparameter is sampled
 MOST_SEARCHED = 800  # observations from which the shape is estimated, when there are more
@@ -96,12 +96,16 @@ class Learned:
     def spectral(self) -> Spectral:
         return Spectral.of(self._unit_covariance(self.field.seen, self.field.seen), self._noise)
 
-    def log_density(self, hyper: Array, residual: Array, extra: Array) -> Array:
-        """Of the observations less the simulator; `extra` is variance besides the noise."""
+    def whiten(self, hyper: Array, vectors: Array, extra: Array) -> tuple[Array, Array]:
+        """As `Block.whiten`, with a row of `hyper` for each point."""
         if self.shape is not None:
-            return self.spectral.log_density(hyper[:, 0], residual, extra)
-        blocks = _blocks(len(hyper), residual.shape[1] ** 2)
-        return np.hstack([log_dense(self._total(hyper[k], extra[k]), residual[k]) for k in blocks])
+            return self.spectral.whiten(hyper[:, 0], vectors, extra)
+        blocks = _blocks(len(hyper), sum(vectors.shape[1:]) ** 2)
+        white, sizes = zip(
+            *(dense_whitening(self._total(hyper[k], extra[k]), vectors[k]) for k in blocks),
+            strict=True,
+        )
+        return np.vstack(white), np.hstack(sizes)
 
     def given(
         self, hyper: Array, residual: Array, extra: Array, cells: Array | None = None
@@ -136,7 +140,8 @@ class Learned:
 
         def cost(scores: Array) -> float:
             total = self.covariance(self.from_unit(special.ndtr(scores)[None]), seen, seen) + others
-            return float(scores @ scores / 2 - log_dense(total, residual.mean(axis=0)[None])[0])
+            white, log_size = dense_whitening(total, residual.mean(axis=0)[None, None])
+            return float(scores @ scores + np.sum(white**2) + log_size[0]) / 2
 
         options = {"maxfun": 200, "ftol": 1e-5, "eps": 1e-4}
         best = minimize(cost, np.zeros(self.size), bounds=[(-5, 5)] * self.size, options=options).x
@@ -145,7 +150,7 @@ class Learned:
 
 @dataclass(frozen=True)
 class Declared:
-    """Correlated errors as the config states them, with the methods of `Learned`."""
+    """Correlated errors as the config states them, for forecasts."""
 
     field: Field
     most: Array
@@ -159,9 +164,6 @@ class Declared:
         field = self.field
         return Spectral.of(field.discrepancy.matrix(field.seen), field.error.matrix(field.seen))
 
-    def log_density(self, hyper: Array, residual: Array, extra: Array) -> Array:
-        return self.spectral.log_density(hyper[:, 0], residual, extra)
-
     def given(self, hyper: Array, residual: Array, extra: Array) -> tuple[Array, Array]:
         own, cells = self.field.discrepancy, np.arange(len(self.most))
         if own.given is None:  # a matrix from a file says nothing of the gaps
@@ -172,6 +174,28 @@ class Declared:
             found = self.spectral.given(cross, hyper[:, 0], residual, extra)
             mean[:, part], explained[:, part] = found
         return mean, np.maximum(self.most**2 - explained, 0)
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A `Block` of a learned discrepancy, with a row of hyperparameters for each point."""
+
+    process: Learned
+    places: Array
+    hyper: Array
+
+    def whiten(self, vectors: Array, extra: Array, rows: slice) -> tuple[Array, Array]:
+        return self.process.whiten(self.hyper[rows], vectors, extra)
+
+
+def dense_whitening(covariance: Array, vectors: Array) -> tuple[Array, Array]:
+    """For a stack of matrices. Bordered by its vectors, each whitens them by its own factoring."""
+    count, extra, size = vectors.shape
+    bordered = np.zeros((count, size + extra, size + extra))
+    bordered[:, :size, :size], bordered[:, size:, size:] = covariance, 1e300 * np.eye(extra)
+    bordered[:, size:, :size] = vectors
+    factor = np.linalg.cholesky(bordered)
+    return factor[:, size:, :size], 2 * np.log(factor.diagonal(0, 1, 2)[:, :size]).sum(axis=1)
 
 
 def _blocks(count: int, each: int) -> list[slice]:

@@ -13,18 +13,19 @@ import numpy as np
 from hmwave.arrays import Array
 from hmwave.config.fields import FieldOutput
 from hmwave.config.schema import Config
-from hmwave.emulators.fitting import emulate
-from hmwave.emulators.linalg import squared_distances, standardised
+from hmwave.emulation.hyperparameters import emulate
+from hmwave.emulation.linalg import squared_distances, standardised
+from hmwave.emulation.prediction import Prediction
+from hmwave.emulation.settings import EmulatorSettings
 from hmwave.errors import InputError, listing
 from hmwave.fields import Axis, Field
 from hmwave.inference.discrepancy import Learned, directions
 from hmwave.inference.model import Process
-from hmwave.prediction import Prediction
 from hmwave.simulator.readers.axes import Coordinate
 from hmwave.tables import Table
 
 MOST_ROWS = 5000
-MOST_CELLS = 1500  # that the interpolation rests on
+MOST_CELLS = 1400  # that the interpolation rests on
 FEWEST_CELLS = 4
 
 
@@ -72,8 +73,10 @@ class Places:
         cells = cells[np.isfinite(values[0, cells])][:MOST_CELLS]
         if len(cells) < FEWEST_CELLS:
             raise InputError(f"--at: {self.field.name} has too few emulated cells to interpolate")
-        cells = np.random.default_rng(0).permutation(cells)  # the search sees only the first ones
-        gp = emulate(own[cells], values[:, cells].mean(axis=0), own[cells], "matern").gp
+        cells = np.random.default_rng(0).permutation(cells)  # the search favours the first ones
+        gp = emulate(
+            own[cells], values[:, cells].mean(axis=0), own[cells], EmulatorSettings(kernel="matern")
+        )
         weights = gp.correlation(new, gp.x) @ gp.whitener.T @ gp.whitener
         level = values[:, cells].mean(axis=1, keepdims=True)
         near = self.field.columns[self.nearest]

@@ -15,15 +15,14 @@ from hmwave.inference.convergence import (
     effective_size,
     normal_ranks,
     rhat,
-    weighted_size,
 )
 from hmwave.inference.model import Model
 from hmwave.inference.posterior import FEWEST_DRAWS, Effort, change, run_chains, summarised
-from hmwave.inference.simulated import LIKELIHOODS, Simulated, require_likelihood
+from hmwave.inference.simulated import Simulated, require_likelihood
 from hmwave.inference.stored import Posterior
-from hmwave.inference.walking import Walk, Walkers
-from hmwave.region.mixture import Proposal
-from hmwave.region.sampling import resampled
+from hmwave.sampling.metropolis import Walk, Walkers, resampled, weighted_size
+from hmwave.sampling.moves import Mixed
+from hmwave.sampling.proposals import Proposal
 from hmwave.study import Study
 from hmwave.wave.planning import check_room
 
@@ -72,7 +71,7 @@ def correct(
         notes.append(
             f"{len(source.failures)} runs failed, and count as misses: {source.failures[0]}"
         )
-    if study.config.criterion.kind not in LIKELIHOODS and (model.usual.noise > 0).any():
+    if model.fit.model is model.fit.outputs and (model.usual.noise > 0).any():
         notes.append("The correction takes the simulator's own variation to be normal.")
     converged = bool(
         ess.min() >= min(FEWEST_EFFECTIVE, points / 2) and not (rhats > MOST_RHAT).any()
@@ -110,14 +109,14 @@ def _delayed_acceptance(
     """A proposal is a fresh draw of the emulator's posterior or, where few of those pass, the end
     of a short chain on it. Either is in balance with that posterior, so the simulator's test needs
     only the two ratios. A chain keeps its old estimate, which suits a noisy likelihood too."""
-    walkers, walk = pool[:CHAINS], Walk(source.model.density, rng, leaps=0, stride=0.3)
+    walkers, walk, move = pool[:CHAINS], Walk(source.model.density, rng), Mixed(proposal, 0, 0.3)
     _require_some(source, ratios := _log_ratios(source, walkers))
     trace, asked, taken, rate = [], CHAINS, 0, 1.0
     for turn in range(1, 4 * source.planned):  # a cap, for chains that the emulator holds still
         fresh = rate > ACCEPTANCE or turn % 4 == 0
         trial = pool[asked : asked + CHAINS] if fresh else walkers
         for _ in range(0 if fresh else SCREENS):
-            trial, _kept = walk.step(trial, proposal)
+            trial, _moved = walk.step(trial, move)
         if asked + CHAINS > source.planned:
             break
         new, moved = np.full(CHAINS, -np.inf), (trial.unit != walkers.unit).any(axis=1)
@@ -133,8 +132,8 @@ def _delayed_acceptance(
         if fresh:
             rate = (rate + 2 * accepted.mean()) / 3
         else:
-            walk.stride = float(
-                np.clip(walk.stride * np.exp(accepted.mean() - ACCEPTANCE), 0.03, 1)
+            move.stride = float(
+                np.clip(move.stride * np.exp(accepted.mean() - ACCEPTANCE), 0.03, 1)
             )
         alive = np.isfinite(ratios)  # a chain that began where runs fail joins one that did not
         rows = np.where(alive, np.arange(CHAINS), rng.choice(np.flatnonzero(alive), CHAINS))

@@ -5,30 +5,27 @@ discrepancy.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from hmwave.arrays import Array
 from hmwave.config.fields import FieldOutput
 from hmwave.config.outputs import absolute
 from hmwave.config.schema import Config
-from hmwave.criteria.base import Fit
+from hmwave.criteria.evidence import within_reach
+from hmwave.criteria.fit import Fit
+from hmwave.criteria.observations import Observations
+from hmwave.emulation.prediction import Prediction
 from hmwave.errors import InputError, listing
 from hmwave.fields import Field
-from hmwave.inference.discrepancy import FEW, Declared, Learned, directions
-from hmwave.inference.gaussian import log_normal
-from hmwave.parallel import spread
-from hmwave.prediction import Prediction
-from hmwave.region.region import Region
+from hmwave.inference.discrepancy import FEW, Declared, Drawn, Learned, directions
+from hmwave.sampling.region import Region
 from hmwave.space import Space
 from hmwave.study import Study
 from hmwave.targets import Targets
 
-# Points a task, which must not follow the number of cores. Costly emulators repay more tasks.
-CHUNK, SMALL_CHUNK, COSTLY = 500, 125, 4000
 MOST_VALUES = 2_000_000  # predicted in one task
 TYPICAL = 200  # points that stand for the region
 
@@ -41,6 +38,7 @@ class Model:
     fit: Fit
     region: Region
     targets: Targets
+    fields: tuple[Field, ...]
     typical: Array  # features of some points of the region
 
     @classmethod
@@ -48,7 +46,9 @@ class Model:
         config, space, number = study.config, study.config.space, study.finished()
         unit = study.wave().cloud.some(TYPICAL, study.rng(number, "inference"))
         typical = space.features(space.from_unit(unit))
-        return cls(config, study.wave().fit, study.region(), config.targets(number), typical)
+        seen = study.runs.outputs[study.runs.finished & (study.runs.wave <= number)]
+        targets, fields = within_reach(config.targets(number), config.fields, seen)
+        return cls(config, study.wave().fit, study.region(), targets, fields, typical)
 
     @property
     def space(self) -> Space:
@@ -62,7 +62,7 @@ class Model:
 
     @cached_property
     def usual(self) -> Prediction:
-        return self.fit.predict(self.typical[: max(MOST_VALUES // self.fit.outputs, 20)])
+        return self.fit.predict(self.typical[: max(MOST_VALUES // self.fit.size, 20)])
 
     @cached_property
     def discrepancy_sd(self) -> Array:
@@ -85,7 +85,7 @@ class Model:
     @cached_property
     def processes(self) -> tuple[Process, ...]:
         """One for each observed field whose errors are correlated or learned."""
-        made = (self._process(field) for field in self.config.fields if len(field.seen))
+        made = (self._process(field) for field in self.fields if len(field.seen))
         return tuple(process for process in made if process)
 
     def _process(self, field: Field) -> Process | None:
@@ -122,72 +122,39 @@ class Model:
             yield process, process.from_unit(unit[:, start : start + process.size])
             start += process.size
 
-    def density(self, unit: Array, floor: Array) -> Array:
-        """See `walking.Density`."""
-
-        def task(rows: Array) -> Array:
-            values = self.values(unit[rows])
-            logs = np.nan_to_num(
-                self.log_likelihood(unit[rows], values), nan=-np.inf, neginf=-np.inf
-            )
-            hopeful = np.flatnonzero(logs > floor[rows])
-            if len(hopeful):
-                logs[hopeful[~self.region.contains(values[hopeful])]] = -np.inf
-            return logs
-
-        size = SMALL_CHUNK if work(self.config, self.fit) > COSTLY else CHUNK
-        size = max(min(size, MOST_VALUES // self.fit.outputs), 1)
-        return np.hstack(spread(task, np.array_split(np.arange(len(unit)), -(-len(unit) // size))))
-
-    def log_likelihood(self, unit: Array, values: Array) -> Array:
-        """The criterion's own, with each learned discrepancy in place of the waves' allowance."""
-        x = self.space.features(values)
-        if not self.learned:
-            return self.fit.judge.log_likelihood(x)
-        logs, own = np.zeros(len(x)), np.zeros(self.fit.outputs, dtype=bool)
-        mean, variance, noise = np.zeros((3, len(x), self.fit.outputs))
-        for part, touched in zip(self.fit.emulation.parts, self._touched, strict=True):
-            if touched:
-                found, columns = part.predict(x), part.columns
-                mean[:, columns], variance[:, columns] = found.mean, found.variance
-                noise[:, columns], own[columns] = found.noise, True
-            elif self.targets.matched[part.columns].any():
-                logs += part.log_likelihood(x)
-        return logs + self.log_given(unit, Prediction(mean, variance, noise), own)
-
-    @cached_property
-    def _touched(self) -> list[bool]:
-        """Which of the fit's parts emulate an observation whose discrepancy is learned."""
-        columns = np.hstack([p.field.columns[p.field.seen] for p in self.learned])
-        return [bool(np.isin(part.columns, columns).any()) for part in self.fit.emulation.parts]
-
-    def log_given(self, unit: Array, outputs: Prediction, columns: Array) -> Array:
-        """The log likelihood of the targets in the mask `columns`, were these the outputs."""
-        logs, left = np.zeros(len(unit)), columns & self.targets.matched
-        for process, hyper in self.hyperparameters(unit):
-            if left[own := process.field.columns[process.field.seen]].all():
-                logs += process.log_density(hyper, *residuals(process.field, outputs))
-                left[own] = False
-        below, above = self.targets.below[left], self.targets.above[left]
-        gap = outputs.mean[:, left] - self.targets.centre[left]
-        variance = (
-            outputs.variance[:, left] + outputs.noise[:, left] + np.minimum(below, above) ** 2
+    def density(self, unit: Array) -> Array:
+        """The log likelihood. The region does not clip it, unless its waves are nested."""
+        values = self.values(unit)
+        logs = self.fit.log_likelihood(
+            self.space.features(values),
+            (lambda rows: self.errors(unit[rows])) if self.learned else None,
         )
-        limit = np.maximum(below, above) == np.inf
-        inward = np.where(above > below, gap, -gap)[:, limit]
-        logs += special.log_ndtr(inward / np.sqrt(variance[:, limit] + 1e-300)).sum(axis=1)
-        return logs + log_normal(gap[:, ~limit], variance[:, ~limit])
+        allowed = (
+            self.space.obeys(values) if self.config.waves.revise else self.region.contains(values)
+        )
+        return np.where(allowed & ~np.isnan(logs), logs, -np.inf)
+
+    def errors(self, unit: Array) -> Observations:
+        """The criterion's, with each learned discrepancy in place of the waves' allowance."""
+        own = self.fit.criterion.observations
+        drawn = [
+            Drawn(p, np.searchsorted(own.columns, p.field.columns[p.field.seen]), hyper)
+            for p, hyper in self.hyperparameters(unit)
+            if isinstance(p, Learned)
+        ]
+        taken = {block.places[0] for block in drawn}
+        return replace(own, blocks=(*(b for b in own.blocks if b.places[0] not in taken), *drawn))
 
     def unemulated(self) -> str:
         """The targets that have no emulator, in words."""
-        lacking = self.targets.matched & np.isnan(self.usual.mean).all(axis=0)
+        own, lacking = (
+            self.fit.criterion.observations,
+            np.asarray(np.isnan(self.usual.mean).all(axis=0)),
+        )
+        if own.ignored is not None:
+            lacking[own.columns[own.ignored]] = True
+        lacking &= self.targets.matched & (self.fit.model is self.fit.outputs)
         return listing(np.array(self.config.columns)[lacking])
-
-
-def work(config: Config, fit: Fit) -> int:
-    """A measure of one prediction's cost: emulators times design points."""
-    emulators = sum(min(len(part.columns), 30) for part in fit.emulation.parts)  # a part has many
-    return max(emulators, 1) * min(max(len(fit.matching) // config.replicates, 100), 600)
 
 
 def residuals(field: Field, outputs: Prediction) -> tuple[Array, Array]:

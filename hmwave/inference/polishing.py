@@ -3,7 +3,7 @@
 import numpy as np
 
 from hmwave.design.base import unrun
-from hmwave.emulators.linalg import farthest, whitener
+from hmwave.emulation.linalg import farthest, whitener
 from hmwave.inference.stored import Posterior
 from hmwave.study import Study
 from hmwave.wave.planning import add_runs, check_room
@@ -19,7 +19,8 @@ def plan_polish(study: Study, posterior: Posterior, count: int) -> int:
     done = np.unique(study.runs.parameters[study.runs.finished], axis=0)
     draws = space.to_unit(posterior.values)
     scale = whitener(np.atleast_2d(np.cov(draws.T)) + 1e-14 * np.eye(space.size)).T
-    unit = unrun(space, draws, done)
+    inside = study.region().contains(posterior.values)  # the far tails are not worth a run
+    unit = unrun(space, draws[inside] if inside.mean() > 0.5 else draws, done)
     picked = unit[farthest(unit @ scale, space.to_unit(done) @ scale, count)]
     add_runs(study, np.repeat(space.from_unit(picked), replicates, axis=0), study.judged + 1)
     return len(picked)

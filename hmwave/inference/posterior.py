@@ -1,4 +1,4 @@
-"""The posterior on the newest wave's emulators, inside its region."""
+"""The posterior on the newest wave's emulators."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -6,19 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.criteria.settings import SURFACES
 from hmwave.errors import listing
 from hmwave.inference.discrepancy import Learned
 from hmwave.inference.model import MOST_VALUES, Model, residuals
 from hmwave.inference.sampler import Chains, sample
 from hmwave.inference.stored import Discrepancy, Posterior
-from hmwave.inference.walking import Walk
+from hmwave.sampling.metropolis import Walk
 from hmwave.study import Study
 
 FEWEST_DRAWS = 2000  # are kept, however few are asked for, since forecasts need them
 CAP, CAP_PER_DRAW = 2_000_000, 50  # emulator evaluations
 SUMMARY_DRAWS = 500
-TRUNCATED = 0.03  # the share beyond the cutoff from which a standard deviation is 5% too small
 VAGUE = 0.25  # emulator variance over the target's, from which polishing is worth its runs
 PRESSED = 0.85  # the median amplitude at which a discrepancy is held down by its allowance
 
@@ -33,7 +31,11 @@ def run_chains(study: Study, model: Model, count: int, effort: Effort | None = N
     effort, rng = effort or Effort(), study.rng(study.finished(), "inference")
     unit, cap = study.cloud().unit, effort.cap or CAP + CAP_PER_DRAW * count
     start = np.hstack([unit, rng.random((len(unit), len(model.names) - model.space.size))])
-    return sample(Walk(model.density, rng, tell=effort.tell), start, count, cap)
+
+    def clipped(unit: Array) -> Array:
+        return np.where(model.region.within(model.values(unit)), model.density(unit), -np.inf)
+
+    return sample(Walk(model.density, rng, tell=effort.tell), start, count, cap, clipped)
 
 
 def calibrate(study: Study, count: int, effort: Effort | None = None) -> Posterior:
@@ -56,7 +58,7 @@ def summarised(study: Study, model: Model, chains: Chains, unit: Array) -> Poste
 
 
 def _some(model: Model, count: int) -> slice:
-    return slice(None, None, -(-count // min(SUMMARY_DRAWS, 20 + MOST_VALUES // model.fit.outputs)))
+    return slice(None, None, -(-count // min(SUMMARY_DRAWS, 20 + MOST_VALUES // model.fit.size)))
 
 
 def _discrepancy(model: Model, process: Learned, values: Array, hyper: Array) -> Discrepancy:
@@ -79,11 +81,6 @@ def _doubts(
         yield f"The chains have not converged; they move slowest in {listing(slowest)}."
     if lacking := model.unemulated():
         yield f"Left out of the likelihood, for want of an emulator: {lacking}."
-    if (lost := _beyond_cutoff(model, values)) > TRUNCATED:
-        yield (
-            f"The region cuts off roughly {lost:.0%} of the posterior, as some output fits badly. "
-            "To see all of it, raise thresholds.implausibility and run `hmwave update`."
-        )
     for process, hyper in learned:
         if np.median(hyper[:, 0]) > PRESSED:
             yield (
@@ -92,25 +89,12 @@ def _doubts(
             )
 
 
-def _beyond_cutoff(model: Model, values: Array) -> float:
-    """The draws in the last three tenths of the cutoff, continued as a normal tail."""
-    if not model.fit.judge.scores(model.typical[:1]).any():
-        return 0.0  # the judge is a likelihood, and cuts only far below its best
-    x = model.space.features(values[:: max(len(values) // FEWEST_DRAWS, 1)])
-    ratio = model.fit.judge.ratio(x, np.full(len(x), 0.6))
-    counts = np.histogram(ratio, 3, (0.7, 1))[0]
-    fall, before = (counts[2] + 1) / (counts[1] + 1), (counts[1] + 1) / (counts[0] + 1)
-    falls = np.minimum(fall * min(fall / before, 0.9) ** np.arange(1, 10), 1)
-    beyond = counts[2] / len(x) * falls.cumprod().sum()
-    return float(beyond / (1 + beyond))
-
-
 def _on_polishing(study: Study, model: Model, found: Posterior) -> Iterator[str]:
     values, advice = (
         found.values[_some(model, len(found.values))],
         f"hmwave calibrate {study.path} --polish",
     )
-    if study.config.criterion.kind in SURFACES:  # whose outputs' emulators judge nothing
+    if model.fit.model is not model.fit.outputs:  # whose outputs' emulators judge nothing
         if not study.config.criterion.output:
             yield f"The likelihood is emulated from noisy estimates. To sharpen it: {advice}"
         return

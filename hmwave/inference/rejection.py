@@ -3,14 +3,13 @@
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.criteria.stochastic.estimates import squared_misses
-from hmwave.criteria.stochastic.replicates import Points
-from hmwave.emulators.linalg import squared_distances
+from hmwave.criteria.estimates import squared_misses
+from hmwave.emulation.linalg import squared_distances
+from hmwave.emulation.replicates import Points
 from hmwave.errors import HmwaveError, InputError
-from hmwave.inference.convergence import weighted_size
 from hmwave.inference.stored import Posterior
-from hmwave.region.sampling import resampled
 from hmwave.runs import Runs
+from hmwave.sampling.metropolis import resampled, weighted_size
 from hmwave.study import Study
 
 KEPT, FEWEST_KEPT = 0.1, 10  # of the runs, when no tolerance is given

@@ -4,7 +4,7 @@ Tempering carries the sample to the posterior, so that each mode starts with its
 chains set out from there, and run until they have many times forgotten where they began.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,11 +14,10 @@ from hmwave.inference.convergence import (
     effective_size,
     normal_ranks,
     rhat,
-    weighted_size,
 )
-from hmwave.inference.walking import Walk, Walkers
-from hmwave.region.mixture import Proposal, fit_proposal
-from hmwave.region.sampling import resampled
+from hmwave.sampling.metropolis import Density, Walk, Walkers, resampled, weighted_size
+from hmwave.sampling.moves import Mixed
+from hmwave.sampling.proposals import Proposal, fit_proposal
 
 CHAINS, FEW_CHAINS = 500, 200  # the second if they move slowly, since each must then run long
 SLOW = 10  # moves that one heat takes
@@ -50,28 +49,35 @@ class Chains:
         return unit[((np.arange(count) + 0.999) * len(unit) / count).astype(int)]
 
 
-def sample(walk: Walk, start: Array, count: int, cap: int) -> Chains:
-    """Until every dimension has `count` effective draws, or `cap` evaluations are spent."""
+def sample(
+    walk: Walk, start: Array, count: int, cap: int, clipped: Density | None = None
+) -> Chains:
+    """Until every dimension has `count` effective draws, or `cap` evaluations are spent.
+
+    If `start` is uniform on a part of the cube only, `clipped` is the density within that part.
+    """
+    whole, walk.density = walk.density, clipped or walk.density
     walk.evaluations += len(start)
-    walkers, proposal, moves = _tempered(walk, Walkers.at(start, walk.density), cap // 2)
+    walkers, move, moves = _tempered(walk, Walkers.at(start, walk.density), cap // 2)
+    walk.density = whole
     chains = CHAINS if moves < SLOW else FEW_CHAINS
     walkers = walkers[np.arange(chains) * len(walkers) // chains]
     wanted, steps = max(count, CHAIN_ESS * chains), max(FIRST_STEPS, 4 * moves)
     records = max(MOST_RECORDS, 4 * wanted // chains)
     while True:  # warm up: these draws only shape the proposals
-        walkers, trace = _run(walk, walkers, proposal, steps, -(-steps // MOST_RECORDS), tune=True)
-        found = _diagnosed(trace, walk, proposal)
+        walkers, trace = _run(walk, walkers, move, steps, -(-steps // MOST_RECORDS), tune=True)
+        found = _diagnosed(trace, walk, move.proposal)
         if found.ess.min() >= 2 * chains or walk.evaluations + 4 * steps * chains > cap:
             break
         points = trace[:, :: trace.shape[1] // 4].reshape(-1, trace.shape[2])
-        proposal, steps = fit_proposal(points, np.ones(len(points)), walk.rng), 2 * steps
+        move.proposal, steps = fit_proposal(points, np.ones(len(points)), walk.rng), 2 * steps
     needed = int(1.3 * steps * wanted / found.ess.min())
     thin, trace = max(min(needed, cap // chains) // records, 1), trace[:, :0]
     while True:
         steps = max(min(needed, (cap - walk.evaluations) // chains), FIRST_STEPS // 3 * thin)
-        walkers, more = _run(walk, walkers, proposal, steps, thin)
+        walkers, more = _run(walk, walkers, move, steps, thin)
         trace = np.hstack([trace, more])
-        found = _diagnosed(trace, walk, proposal)
+        found = _diagnosed(trace, walk, move.proposal)
         if (found.converged and found.ess.min() >= wanted) or walk.evaluations + chains > cap:
             return found
         needed = int(trace.shape[1] * thin * np.clip(1.2 * wanted / found.ess.min() - 1, 0.25, 2))
@@ -80,11 +86,13 @@ def sample(walk: Walk, start: Array, count: int, cap: int) -> Chains:
 
 
 def _run(
-    walk: Walk, walkers: Walkers, proposal: Proposal, steps: int, thin: int, tune: bool = False
+    walk: Walk, walkers: Walkers, move: Mixed, steps: int, thin: int, tune: bool = False
 ) -> tuple[Walkers, Array]:
     trace = []
     for step in range(1, steps + 1):
-        walkers, _ = walk.step(walkers, proposal, tune=tune)
+        walkers, moved = walk.step(walkers, move)
+        if tune:
+            move.tune(moved)
         if step % thin == 0:
             trace.append(walkers.unit)
     return walkers, np.stack(trace, axis=1)
@@ -96,12 +104,12 @@ def _diagnosed(trace: Array, walk: Walk, proposal: Proposal) -> Chains:
     )
 
 
-def _tempered(walk: Walk, walkers: Walkers, cap: int) -> tuple[Walkers, Proposal, int]:
+def _tempered(walk: Walk, walkers: Walkers, cap: int) -> tuple[Walkers, Mixed, int]:
     """Sequential Monte Carlo under likelihood^heat, as the heat rises from 0 to 1.
 
     Also gives the number of moves that the last heat took.
     """
-    count, heat = len(walkers), 0.0
+    count, heat, move = len(walkers), 0.0, None
     walkers = walkers[np.isfinite(walkers.logs)]
     if len(walkers) < 2:
         raise HmwaveError("the likelihood is zero throughout the region's sample")
@@ -110,14 +118,21 @@ def _tempered(walk: Walk, walkers: Walkers, cap: int) -> tuple[Walkers, Proposal
         rise = 1 - heat if stage == MOST_HEATS else _rise(gaps, 1 - heat)
         last, heat, weights = rise == 1 - heat, heat + rise, np.exp(rise * gaps)
         proposal = fit_proposal(walkers.unit, weights + 1e-9, walk.rng)
+        move = replace(move, proposal=proposal) if move else Mixed(proposal)
         walkers, past = walkers[resampled(weights, count, walk.rng)], np.ones(count)
         moves, most = 0, MOST_MOVES if walk.evaluations < cap else 1
         while moves < most and past.mean() > MEMORY:
-            walkers, kept = walk.step(walkers, proposal, heat, tune=True)
-            past, moves = past * kept, moves + 1
+            walkers, moved = walk.step(walkers, move, heat)
+            past, moves = past * move.kept(moved), moves + 1
+            move.tune(moved)
         if last:
             break
-    return walkers, fit_proposal(walkers.unit, np.ones(count), walk.rng), moves
+    assert move
+    return (
+        walkers,
+        replace(move, proposal=fit_proposal(walkers.unit, np.ones(count), walk.rng)),
+        moves,
+    )
 
 
 def _rise(gaps: Array, most: float) -> float:

@@ -11,16 +11,15 @@ import numpy as np
 
 from hmwave.arrays import Array
 from hmwave.design.filling import sobol
-from hmwave.inference.model import work
+from hmwave.emulation.prediction import Prediction
 from hmwave.inference.stored import Sensitivity
 from hmwave.parallel import spread
-from hmwave.prediction import Prediction
 from hmwave.space import Prior, Space
 from hmwave.study import Study
 from hmwave.targets import Targets, implausibility
 
 POINTS, QUICK_POINTS, FEWEST_POINTS = 8192, 1024, 256
-WORK, QUICK_WORK = 400_000_000, 30_000_000  # predictions times `model.work`
+WORK, QUICK_WORK = 400_000_000, 30_000_000  # predictions times `Fit.work`
 MOST_VALUES = 10_000_000  # points x outputs
 MOST_OUTPUTS = 2000  # more are thinned, unless they are asked for
 KNOTS = np.array([0.001, 0.01, 0.03, *np.linspace(1, 15, 15) / 16, 0.97, 0.99, 0.999])
@@ -47,10 +46,9 @@ def analyse(
         columns = np.linspace(0, outputs - 1, min(outputs, MOST_OUTPUTS)).round().astype(int)
 
     def predict(unit: Array) -> Prediction:
-        whole = fit.predict(space.features(space.from_unit(unit)))
-        return Prediction(*(a[:, columns] for a in (whole.mean, whole.variance, whole.noise)))
+        return fit.predict(space.features(space.from_unit(unit)), columns)
 
-    cost = (space.size + 1) * work(config, fit)
+    cost = (space.size + 1) * fit.work
     most, budget = (QUICK_POINTS, QUICK_WORK) if quick else (POINTS, WORK)
     count = 2 ** int(np.log2(max(min(most, budget // cost, MOST_VALUES // outputs), FEWEST_POINTS)))
     unit, other = _pairs(space, count, quick, rng)

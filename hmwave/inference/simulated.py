@@ -6,16 +6,16 @@ again asks for the same points and seeds, finds them there, and so resumes where
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.criteria.stochastic import estimates
-from hmwave.criteria.stochastic.replicates import Points
+from hmwave.criteria.surfaces import Surface
+from hmwave.emulation.prediction import Prediction
+from hmwave.emulation.replicates import Points
 from hmwave.errors import InputError
 from hmwave.inference.model import Model
-from hmwave.prediction import Prediction
 from hmwave.runs import OK, SET_ASIDE, Runs
 from hmwave.study import Study
 from hmwave.wave.control_runs import require_working
@@ -42,7 +42,10 @@ class Simulated:
         values = np.repeat(self.model.values(unit), config.replicates, axis=0)
         runs = self._runs(values, self.rng.integers(1, 2**31, len(values)))
         points = Points(values[:: config.replicates], np.arange(len(runs)) // config.replicates)
-        logs = LIKELIHOODS.get(config.criterion.kind, _of_outputs)(self, unit, runs, points)
+        if isinstance(criterion := self.model.fit.criterion, Surface):
+            logs = criterion.estimates(evidence_for(self.study, self.study.judged, runs), points)[0]
+        else:
+            logs = _of_outputs(self.model, unit, runs, points)
         self.runs += len(runs)
         self.failures += runs.message[np.isnan(runs.outputs).all(axis=1)].tolist()
         return np.where(np.isfinite(logs), logs, -np.inf)
@@ -79,34 +82,14 @@ class Simulated:
         source.forget(requests)
 
 
-def _of_outputs(source: Simulated, unit: Array, runs: Runs, points: Points) -> Array:
+def _of_outputs(model: Model, unit: Array, runs: Runs, points: Points) -> Array:
     """The replicates' mean carries a share of a stochastic simulator's variance. With the rest
     added from the emulator, the estimate is unbiased for normal outputs."""
-    model = source.model
-    count, mean, _ = points.table(runs.outputs)
-    noise = np.nan_to_num(model.predict(points.x).noise) * (1 - 1 / np.maximum(count, 1))
-    noise *= model.config.criterion.match == "realisation"
-    whole = np.isfinite(mean[:, model.targets.matched]).all(axis=1)
-    outputs = Prediction(np.nan_to_num(mean), np.zeros_like(mean), noise)
-    return np.where(whole, model.log_given(unit, outputs, model.targets.matched), -np.inf)
-
-
-def _estimated(source: Simulated, unit: Array, runs: Runs, points: Points) -> Array:
-    evidence = evidence_for(source.study, source.study.judged, runs)
-    return estimates.from_replicates(evidence, points)[0]
-
-
-def _printed(source: Simulated, unit: Array, runs: Runs, points: Points) -> Array:
-    config = source.study.config
-    column = config.columns.index(config.criterion.output or "")
-    return estimates.printed(runs.outputs[:, column], points)[0]
-
-
-LIKELIHOODS: dict[str, Callable[[Simulated, Array, Runs, Points], Array]] = {
-    "synthetic_likelihood": _estimated,
-    "abc_likelihood": _estimated,
-    "likelihood": _printed,
-}
+    errors = replace(model.errors(unit), ignored=None)
+    count, mean, _ = points.moments(runs.outputs[:, errors.columns])
+    noise = np.nan_to_num(model.fit.predict(model.space.features(points.x), errors.columns).noise)
+    outputs = Prediction(mean, np.zeros_like(mean), noise * (1 - 1 / np.maximum(count, 1)))
+    return np.where(np.isfinite(mean).all(axis=1), errors.log_likelihood(outputs), -np.inf)
 
 
 def require_likelihood(study: Study, method: str) -> None:

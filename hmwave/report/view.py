@@ -8,13 +8,13 @@ import numpy as np
 
 from hmwave.arrays import Array
 from hmwave.config.outputs import Output, absolute
-from hmwave.prediction import Prediction
-from hmwave.region.region import Region
-from hmwave.region.sampling import draws
+from hmwave.emulation.prediction import Prediction
+from hmwave.emulation.validation import Check
 from hmwave.report import picking
 from hmwave.report.projection import Projection, explore
 from hmwave.report.rulers import Ruler
 from hmwave.runs import FAILED
+from hmwave.sampling.region import draws
 from hmwave.study import Study
 from hmwave.targets import Targets, implausibility
 from hmwave.wave.points import matching_runs
@@ -22,7 +22,6 @@ from hmwave.wave.points import matching_runs
 MOST_SHOWN = 1200  # runs in a figure
 MOST_VALUES = 8_000_000  # points times outputs, held at a time
 EASY_WORK = 3000  # emulators times runs, up to which nothing is stinted
-PART_EMULATORS = 30  # a part of many more outputs emulates a few components of them
 LATTICE = 10  # parameters
 ZOOM = 0.4  # a region that spans less of a prior's range than this is magnified
 
@@ -44,6 +43,7 @@ class View:
         self.chosen_parameters, self.chosen_outputs = picking.chosen(study, show)
         wave = study.wave(self.number)
         self.fit, self.cloud, self.summary = wave.fit, wave.cloud, wave.summary
+        self.checks = [Check(**check) for check in wave.validation]
         self.summaries = study.summaries
         self.region, self.targets = study.region(self.number), self.config.targets(self.number)
         self.cutoff, self.empty = self.summary["cutoff"], not wave.cloud.volume
@@ -58,9 +58,7 @@ class View:
 
     def afford(self, points: int, every_output: bool = False) -> int:
         """Fewer points where emulation is costly. It goes by counts, so a report is repeatable."""
-        runs = min(self.distinct_points, 600)
-        emulators = sum(min(len(part.columns), PART_EMULATORS) for part in self.fit.emulation.parts)
-        work = (emulators + len(self.region.cuts)) * runs * (1 + runs / 300)
+        work = self.fit.work * len(self.region.fits) * (1 + min(self.distinct_points, 600) / 300)
         points = int(points * min((EASY_WORK / (work + 20 * len(self.names))) ** 0.5, 1))
         return max(min(points, MOST_VALUES // len(self.names)) if every_output else points, 60)
 
@@ -98,7 +96,7 @@ class View:
         criterion, outputs = self.config.criterion, self.runs.outputs[rows]
         if criterion.kind != "distance":
             x = self.space.features(self.runs.parameters[rows])
-            return "Emulated log-likelihood", self.fit.judge.log_likelihood(x)
+            return "Emulated log-likelihood", self.fit.log_likelihood(x)
         if criterion.output is None:
             return "Minus the squared misses", -np.sum(self.bands.misses(outputs) ** 2, axis=1)
         own = outputs[:, self.names.index(criterion.output)]
@@ -114,13 +112,13 @@ class View:
     @cached_property
     def by_output(self) -> bool:
         """Whether single outputs rule points out, which under a likelihood they do not."""
-        scores = self.fit.judge.scores(self.space.features(self.prior[:20]))
+        scores = self.fit.each(self.space.features(self.prior[:20]))
         return self.cutoff == self.targets.cutoff and bool(scores.any())
 
     @property
     def emulated(self) -> bool:
         """Whether there is any emulator, and so any ground for an estimate."""
-        return bool(self.fit.emulation.parts or self.fit.emulation.bands)
+        return self.fit.model is not None
 
     @cached_property
     def unit(self) -> str:
@@ -157,12 +155,11 @@ class View:
         return np.sort(np.append(matches, rows[~np.isin(rows, matches)])[:MOST_SHOWN])
 
     def implausibility(self, values: Array, number: int | None = None) -> Array:
-        """By every cut but the one for failing runs, on the scale of the cutoff."""
+        """For figures, in which a point that only the trim excludes is just over the cutoff."""
         number = number or self.number
-        waves = [number] if self.config.waves.revise else range(number, 0, -1)
-        cuts = sum((self.study.wave(k).fit.ruling_cuts for k in waves), ())
-        # The judge goes before the trim, which then skips the points that it has ruled out.
-        return Region(self.space, cuts[::-1]).ratio(values) * self.summaries[number - 1]["cutoff"]
+        within, trim, _ = self.study.region(number).margins(values)
+        over = np.where(trim < 0, 1.001 + 1e-3 * np.log1p(np.abs(trim)), 0)
+        return np.maximum(1 - within, over) * self.summaries[number - 1]["cutoff"]
 
     def sample(self, number: int | None = None) -> Sample:
         number = number or self.number
@@ -233,7 +230,7 @@ class View:
         """Each output's implausibility; if the criterion has none, as if it were judged alone."""
         x, targets = self.space.features(values), self.targets
         if self.by_output:
-            return self.fit.judge.scores(x)
+            return self.fit.each(x)
         found, sides = self.fit.predict(x), (targets.below, targets.above)
         scores = implausibility(
             found.mean, found.variance + found.noise * (self.noise > 0), targets.centre, *sides

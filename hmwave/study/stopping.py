@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from hmwave.config.schema import Config, Stop
 from hmwave.summary import Summary
 
-STALLED_WAVES = 3
-STALLED_SHRINKAGE = 0.85  # of the volume, over those waves together
-STALLED_CHANGE = 0.2  # the edge of a noisy region never comes to rest
+STALLED_WAVES = 2
+STALLED_GAIN = 1.2  # in precision, over those waves together
+STALLED_SWING = 2.0  # of the volume, beyond which a region is still on the move
 MOST_CHANGE = 0.1  # a region that readmits more than this has not settled
 
 
@@ -26,8 +26,15 @@ def verdict(config: Config, waves: Sequence[Summary], runs: int, all_run: bool) 
         matches = sum(wave["matches"] for wave in counted)
         if matches >= stop.matches:
             return "converged", f"{matches} runs match, and {stop.matches} were wanted"
-    elif counted and (reason := _settled(stop, waves)):
-        return "converged", reason
+    elif counted and _converged(stop, waves):
+        return "converged", f"about {waves[-1]['precision']:.0%} of the region is expected to match"
+    elif _stalled(counted):
+        return "stalled", (
+            f"only about {waves[-1]['precision']:.0%} of the region is expected to match, and the "
+            f"last {STALLED_WAVES} waves hardly raised that. The outputs are too rough or noisy to "
+            "emulate more closely at this wave size; larger waves, more replicates, smoother "
+            "outputs or a discrepancy for their roughness would help"
+        )
     if stop.runs is not None and runs >= stop.runs:
         return "exhausted", f"the budget of {stop.runs} runs is spent (stop.runs)"
     if len(waves) >= stop.waves:
@@ -35,15 +42,23 @@ def verdict(config: Config, waves: Sequence[Summary], runs: int, all_run: bool) 
     return "ready", "another wave should tighten the region or confirm it"
 
 
-def _settled(stop: Stop, waves: Sequence[Summary]) -> str:
-    """Never after one wave: only a later one tests the emulators on runs that they had not seen."""
+def _converged(stop: Stop, waves: Sequence[Summary]) -> bool:
+    """Never after one wave, since only a later one tests the emulators on runs that they had not
+    seen; nor before a run bears them out."""
     last = waves[-1]
     steady = len(waves) > 1 and last["readmitted"] <= MOST_CHANGE
-    if steady and last["precision"] >= stop.precision:
-        return f"about {last['precision']:.0%} of the region is expected to match"
+    return steady and last["precision"] >= stop.precision and any(wave["matches"] for wave in waves)
+
+
+def _stalled(waves: Sequence[Summary]) -> bool:
     recent = waves[-1 - STALLED_WAVES :]
+    if len(waves) < STALLED_WAVES + 2 or not all(wave["matches"] for wave in recent[1:]):
+        return False
     volumes = [wave["nroy_fraction"] for wave in recent]
-    stalled = len(recent) > STALLED_WAVES and min(volumes[1:]) > STALLED_SHRINKAGE * volumes[0]
-    if stalled and last["readmitted"] <= STALLED_CHANGE and any(wave["matches"] for wave in recent):
-        return f"the last {STALLED_WAVES} waves hardly shrank the region"
-    return ""
+    steady = (
+        max(volumes) < STALLED_SWING * min(volumes) and recent[-1]["readmitted"] <= 2 * MOST_CHANGE
+    )
+    return (
+        steady
+        and max(wave["precision"] for wave in recent[1:]) < STALLED_GAIN * recent[0]["precision"]
+    )

@@ -13,12 +13,11 @@ import numpy as np
 from hmwave import __version__, store
 from hmwave.arrays import Array
 from hmwave.config.schema import Config
-from hmwave.criteria.base import Fit
+from hmwave.criteria.fit import Fit
 from hmwave.errors import EmptyRegion, InputError
 from hmwave.method import METHOD
-from hmwave.region.region import Region
-from hmwave.region.sampling import Cloud
 from hmwave.runs import FAILED, PENDING, SET_ASIDE, Runs
+from hmwave.sampling.region import Cloud, Region
 from hmwave.store import runs_folder
 from hmwave.study import cache
 from hmwave.study.record import Record
@@ -201,7 +200,7 @@ class Study:
     def region(self, number: int | None = None) -> Region:
         number = self.finished(number)
         numbers = [number] if self.config.waves.revise else range(number, 0, -1)
-        return Region(self.config.space, sum((self.wave(k).fit.cuts for k in numbers), ()))
+        return Region(self.config.space, tuple(self.wave(k).fit for k in numbers))
 
     def cloud(self, number: int | None = None) -> Cloud:
         """A wave's sample of its region, which must not be empty."""

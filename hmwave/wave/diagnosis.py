@@ -3,8 +3,8 @@
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.criteria.base import Fit
 from hmwave.criteria.evidence import Evidence
+from hmwave.criteria.fit import Fit
 from hmwave.errors import listing
 
 MOST_NAMED = 8
@@ -12,10 +12,10 @@ FEWEST_RUNS = 10  # before their range says anything about the simulator's
 
 
 def diagnose(
-    evidence: Evidence, fit: Fit, best: Array, volume: float, plausible: float
+    evidence: Evidence, fit: Fit, matching: Array, best: Array, volume: float, plausible: float
 ) -> list[str]:
     """`best` holds points of the region or, if it is empty, the least implausible ones."""
-    if volume and fit.matching.any():
+    if volume and matching.any():
         return []
     if plausible and not volume:
         return ["Runs fail everywhere that is not ruled out; see why with `hmwave export`."]
@@ -41,12 +41,12 @@ def diagnose(
         return lines + ([f"So are {more} more outputs."] if more > 0 else [])
     if volume:
         return []
-    scores = fit.judge.scores(best[:200])
+    scores = fit.each(best[:200])
     closest = int(np.argmin(scores.max(axis=1)))
     # An output that some of the best points meet is only missed in passing.
     least = scores.min(axis=0)
-    least = least if np.any(least > fit.judge.cutoff) else scores[closest]
-    columns = np.argsort(-least)[: np.sum(least > fit.judge.cutoff)]
+    least = least if np.any(least > fit.criterion.cutoff) else scores[closest]
+    columns = np.argsort(-least)[: np.sum(least > fit.criterion.cutoff)]
     if not len(columns):
         return ["No single output is at fault: the targets are implausible only in combination."]
     names = listing(evidence.names[column] for column in columns.tolist())

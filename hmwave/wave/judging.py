@@ -1,26 +1,26 @@
 """A wave's last step: from all runs so far to a region, its sample and its figures."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
 
 from hmwave.arrays import Array
-from hmwave.criteria.base import Fit
 from hmwave.criteria.evidence import Evidence
-from hmwave.criteria.failures import fit_failures
-from hmwave.criteria.kinds import CRITERIA
-from hmwave.region.region import Region
-from hmwave.region.sampling import Cloud
-from hmwave.region.survey import Survey
-from hmwave.runs import FAILED, OK
+from hmwave.criteria.fit import Fit
+from hmwave.criteria.fitting import learn
+from hmwave.errors import listing
+from hmwave.runs import FAILED, OK, Runs
+from hmwave.sampling.region import Region
+from hmwave.sampling.survey import Survey
 from hmwave.study import Study, Wave
 from hmwave.summary import Summary
 from hmwave.wave.diagnosis import diagnose
-from hmwave.wave.evidence import POINTS, evidence_for
+from hmwave.wave.evidence import evidence_for
 from hmwave.wave.reach import strained_targets
 from hmwave.wave.simulating import first_failure, nothing_ran
 
 MOST_CUTTERS = 20
+SEEDS = 200  # of the best runs, which show the sampler the way
 
 
 def judge(study: Study, number: int) -> Wave:
@@ -30,62 +30,51 @@ def judge(study: Study, number: int) -> Wave:
     if not np.any(study.runs.status == OK):
         raise nothing_ran(study)
     evidence = evidence_for(study, number, runs)
-    fit = replace(CRITERIA[config.criterion.kind](evidence), failures=fit_failures(evidence))
+    learned = learn(evidence)
     previous = study.region(number - 1) if number > 1 else Region(space, ())
-    inherited = () if config.waves.revise else previous.cuts
-    known, rng = runs.parameters[fit.matching][-POINTS:], study.rng(number, "region")
-    fit, cloud, failing = Survey(space, inherited, known, rng).of(fit)
+    best = runs.parameters[learned.best[: SEEDS * config.replicates]]
+    seeds = np.unique(space.to_unit(best[space.supports(best)]), axis=0).clip(1e-12, 1 - 1e-12)
+    inherited = () if config.waves.revise else previous.fits
+    found = Survey(space, inherited, seeds, study.rng(number, "region")).of(learned.fit)
 
-    values = space.from_unit(cloud.some(POINTS, rng))
-    precision, lost = _trust(study, fit, cloud, values) if _emulated(evidence, fit) else (0.0, 0.0)
-    own = runs[evidence.fresh]
-    failed = own[own.status == FAILED]
-    notes = [*fit.emulation.notes, *([first_failure(failed)] if len(failed) else [])]
-    found = runs.parameters[fit.matching & evidence.fresh]
-    if len(found) and (missed := int(np.sum(~previous.within(found)))):
-        notes.append(f"Audit: the previous wave had ruled out {missed} of the new matching runs.")
-    plausible = cloud.volume + failing
-    diagnosis = diagnose(evidence, fit, space.features(values), cloud.volume, plausible)
+    fit, cloud, own = found.fit, found.cloud, runs[evidence.fresh]
+    values, new_matches = space.from_unit(cloud.unit), learned.matching & evidence.fresh
+    plausible = cloud.volume + found.failing
+    diagnosis = diagnose(
+        evidence, fit, learned.matching, space.features(values), cloud.volume, plausible
+    )
     summary = Summary(
         wave=number,
         runs=len(own),
-        failed=len(failed),
-        matches=int(fit.matching[evidence.fresh].sum()),
+        failed=int(np.sum(own.status == FAILED)),
+        matches=int(new_matches.sum()),
         nroy_fraction=cloud.volume,
         nroy_fraction_sd=cloud.volume_sd,
         readmitted=float(1 - previous.within(values).mean()) if cloud.volume else 0.0,
-        cutoff=float(fit.judge.cutoff),
-        precision=precision,
-        lost=lost,
-        failing_fraction=failing,
+        cutoff=float(fit.criterion.cutoff),
+        precision=found.precision,
+        lost=found.lost,
+        failing_fraction=found.failing,
         cutting=_cutting(evidence, fit),
-        notes=notes,
+        notes=[*fit.notes, *_notes(study, evidence, own)],
         diagnosis=diagnosis or strained_targets(config, evidence.targets, runs.outputs),
+        missed_matches=int(np.sum(~previous.within(runs.parameters[new_matches]))),
     )
-    checks = tuple(map(vars, fit.emulation.checks))
-    return Wave(summary, fit, cloud, runs.run_id[fit.matching], checks)
+    return Wave(
+        summary, fit, cloud, runs.run_id[learned.matching], tuple(map(vars, learned.checks))
+    )
 
 
-def _emulated(evidence: Evidence, fit: Fit) -> bool:
-    """Whether there is an emulator to estimate by: of a likelihood, or of every matched output."""
-    done = np.hstack([[], *(part.columns for part in fit.emulation.parts)])
-    whole = np.isin(np.flatnonzero(evidence.targets.matched), done).all()
-    return bool(whole and len(done)) or bool(fit.emulation.bands and not len(done))
-
-
-def _trust(study: Study, fit: Fit, cloud: Cloud, inside: Array) -> tuple[float, float]:
-    """The expected share of the region that matches, and of the matches that lie outside it."""
-    if not cloud.volume:
-        return 0.0, 0.0
-    space = study.config.space
-    precision = float(fit.probability(space.features(inside)).mean())
-    near = slice(-2 * POINTS, None)  # the innermost shells hold nearly all that could be lost
-    chances = fit.probability(space.features(space.from_unit(cloud.outside[near])))
-    lost = float(chances @ cloud.outside_mass[near])
-    return precision, lost / (lost + precision * cloud.volume + 1e-300)
+def _notes(study: Study, evidence: Evidence, own: Runs) -> Iterator[str]:
+    beyond: Array = study.config.targets(1).matched & ~evidence.targets.matched
+    if beyond.any():
+        names = listing(np.array(evidence.names)[beyond].tolist())
+        yield f"Past the end of every run, so ruling nothing out: {names}."
+    if len(failed := own[own.status == FAILED]):
+        yield first_failure(failed)
 
 
 def _cutting(evidence: Evidence, fit: Fit) -> dict[str, float]:
-    shares = (fit.judge.scores(evidence.focus[::4]) > fit.judge.cutoff).mean(axis=0)
+    shares = (fit.each(evidence.focus[::4]) > fit.criterion.cutoff).mean(axis=0)
     order = np.argsort(-shares, kind="stable")[:MOST_CUTTERS]
     return {evidence.names[column]: float(shares[column]) for column in order if shares[column]}

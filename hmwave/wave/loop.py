@@ -14,7 +14,7 @@ from hmwave.wave.planning import plan
 from hmwave.wave.simulating import fold_in, pending_requests, simulation_of
 from hmwave.wave.supervising import simulate
 
-FINISHED = ("converged", "exhausted", "empty")
+FINISHED = ("converged", "stalled", "exhausted", "empty")
 
 
 class Listener(Protocol):

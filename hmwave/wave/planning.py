@@ -4,12 +4,12 @@ import numpy as np
 
 from hmwave.arrays import Array
 from hmwave.design.base import Situation, unrun
+from hmwave.design.choosing import FIRST, later_design
 from hmwave.design.filling import fill_prior
-from hmwave.design.kinds import AUTOMATIC, FIRST, LATER
 from hmwave.design.replicating import allocate
 from hmwave.errors import InputError
-from hmwave.region.sampling import draws
 from hmwave.runs import SET_ASIDE, Runs
+from hmwave.sampling.region import draws
 from hmwave.study import Study
 
 MOST_RUNS = 2_000_000
@@ -20,7 +20,8 @@ def plan(study: Study, count: int | None) -> None:
     """Add the next wave's runs, as pending ones. A finite space may have none left to add."""
     config, number = study.config, study.judged + 1
     count = count or config.wave_size
-    if config.stop.runs is not None and (left := config.stop.runs - study.runs.finished.sum()) > 0:
+    spent = np.sum(study.runs.status != SET_ASIDE)
+    if config.stop.runs is not None and (left := config.stop.runs - spent) > 0:
         count = min(count, -(-int(left) // config.replicates))
     check_room(study, count * config.replicates)
     values = _first_values(study, count) if number == 1 else _later_values(study, number, count)
@@ -56,13 +57,11 @@ def _later_values(study: Study, number: int, count: int) -> Array:
     config, rng, wave = study.config, study.rng(number, "design"), study.wave()
     space, runs, region = config.space, study.runs[study.runs.status != SET_ASIDE], study.region()
     situation = Situation(count, runs, config.targets(number), wave.fit, region, wave.cloud, rng)
-    design: str = config.waves.design
-    design = AUTOMATIC.get(config.criterion.kind, design) if design == "auto" else design
-    unit = LATER[design](situation)
+    unit = later_design(config.waves.design, wave.fit.criterion).pick(situation)
     if len(unit) < count and wave.cloud.volume:  # more than the cloud holds
         more = space.to_unit(draws(region, wave.cloud, count, rng))
         unit = unrun(space, np.vstack([unit, more]), runs.parameters)[:count]
-    if config.waves.replication == "equal" or not len(unit):
+    if config.waves.replication == "equal" or not len(unit) or not wave.fit.pilot:
         return np.repeat(space.from_unit(unit), config.replicates, axis=0)
     needed = config.criterion.fewest_replicates(int(situation.targets.matched.sum()))
     fewest = max(min(2 * needed, config.replicates), 2)  # with room for some to fail

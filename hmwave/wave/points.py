@@ -3,14 +3,14 @@
 import numpy as np
 
 from hmwave.arrays import Array, Value
-from hmwave.criteria.fields.multivariate import within_distance
+from hmwave.criteria.evidence import within_reach
+from hmwave.criteria.fitting import KINDS
 from hmwave.errors import InputError, listing, suggestion
 from hmwave.runs import STATUS_NAMES, Runs
+from hmwave.sampling.region import Region
 from hmwave.space import Prior, Space
 from hmwave.study import Study
 from hmwave.tables import Table, to_number
-
-BLOCK_VALUES = 5_000_000  # predicted at a time
 
 
 def require_columns(table: Table, names: list[str], what: str) -> None:
@@ -76,11 +76,10 @@ def run_table(study: Study, runs: Runs) -> dict[str, Array]:
 def matching_runs(study: Study) -> Runs:
     """By the last wave's criterion; runs that it has not seen, by their targets alone."""
     runs, number = study.runs[study.runs.finished], len(study.summaries)
-    targets = study.config.targets(max(number, 1))
-    if study.config.criterion.kind == "multivariate":
-        matching = within_distance(runs.outputs, targets, study.config.fields)
-    else:
-        matching = targets.misfit(runs.outputs) <= targets.cutoff
+    config, targets = study.config, study.config.targets(max(number, 1))
+    matching = KINDS[config.criterion.kind].matches(
+        *within_reach(targets, config.fields, runs.outputs), runs.outputs
+    )
     if number and study.judged == number:
         seen = runs.wave <= number
         matching[seen] = np.isin(runs.run_id[seen], study.recorded(number)["matching"])
@@ -91,24 +90,16 @@ def prediction_table(study: Study, values: Array, number: int | None) -> dict[st
     """`sd` is the emulator's error, together with a stochastic simulator's own variation."""
     space, names = study.config.space, study.config.columns
     fit, region = study.wave(number).fit, study.region(number)
-    table = space.columns(values)
-    mean, sd = np.empty((2, len(names), len(values)))
-    probability = np.empty(len(values))
-    step = max(BLOCK_VALUES // len(names), 1)
-    for start in range(0, len(values), step):
-        rows = slice(start, start + step)
-        x = space.features(values[rows])
-        prediction = fit.predict(x)
-        mean[:, rows], sd[:, rows] = (
-            prediction.mean.T,
-            np.sqrt(prediction.variance + prediction.noise).T,
-        )
-        probability[rows] = fit.probability(x)
-    for name, means, sds in zip(names, mean, sd, strict=True):
+    table, x = space.columns(values), space.features(values)
+    prediction, found = fit.predict(x), fit.assess(x)
+    sd = np.sqrt(prediction.variance + prediction.noise)
+    for name, means, sds in zip(names, prediction.mean.T, sd.T, strict=True):
         table |= {f"{name}_mean": means, f"{name}_sd": sds}
-    ratio, allowed = region.ratio(values), space.supports(values)
+    margins = np.minimum(fit.margins(found), Region(space, region.fits[1:]).margins(values))
+    reasons = region.reasons(values, margins)
     return table | {
-        "implausibility": ratio * fit.judge.cutoff,
-        "probability": probability * allowed,
-        "nroy": (ratio <= 1) & allowed,
+        "implausibility": (1 - margins[0]) * fit.criterion.cutoff,
+        "probability": fit.chance(found) * space.supports(values),
+        "ruled_out_by": reasons,
+        "nroy": reasons == "",
     }

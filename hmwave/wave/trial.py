@@ -8,7 +8,7 @@ import numpy as np
 
 from hmwave.config.loader import load_config
 from hmwave.config.schema import Config
-from hmwave.criteria.fields.errors import distance_cutoff
+from hmwave.criteria.multivariate import distance_cutoff
 from hmwave.errors import HmwaveError, listing
 from hmwave.runs import Runs
 from hmwave.simulator.cluster.job_script import set_up_here

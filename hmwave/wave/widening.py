@@ -9,7 +9,7 @@ import numpy as np
 
 from hmwave.arrays import Array
 from hmwave.design.base import unrun
-from hmwave.emulators.linalg import farthest
+from hmwave.emulation.linalg import farthest
 from hmwave.runs import SET_ASIDE
 from hmwave.space import Space
 from hmwave.study import Study

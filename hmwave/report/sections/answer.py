@@ -56,6 +56,7 @@ def _lead(view: View, status: dict[str, Any]) -> str:
     found = f"Of the {view.unit}s, {matches:,} matched" if matches else "No run has matched yet"
     ending = {
         "converged": f"The study has converged: {status['reason']}.",
+        "stalled": f"The study has stalled: {status['reason']}.",
         "exhausted": f"The study stopped before it converged: {status['reason']}.",
     }.get(status["state"], "The study is not finished.")
     return f"{after}, {'nothing is ruled out' if volume == 1 else left}. {found}. {ending}"
@@ -63,7 +64,6 @@ def _lead(view: View, status: dict[str, Any]) -> str:
 
 def _facts(view: View) -> Facts:
     summary, failed = view.summary, int(view.failed.sum())
-    volume, error = summary["nroy_fraction"], summary["nroy_fraction_sd"]
     runs = f"simulator runs, of which {failed:,} failed" if failed else "simulator runs"
     counts = [
         (f"{len(view.runs):,}", runs),
@@ -81,10 +81,15 @@ def _facts(view: View) -> Facts:
                 (least, "is the least implausibility found"),
             ]
         )
-    left = f"of the prior is not ruled out, with a relative error of {error / volume:.0%}"
     expected = percent(summary["precision"]) if view.emulated else "An unknown share"
-    precision = expected, "of that region is expected to match if it is run"
-    return Facts([(share(volume), left), precision, *counts])
+    meaning = "to be truly plausible" if view.noisy else "to match if it is run"
+    precision = (
+        expected,
+        f"of that region is expected {meaning if view.fit.criterion.by_run else 'to pass'}",
+    )
+    return Facts(
+        [(share(summary["nroy_fraction"]), "of the prior is not ruled out"), precision, *counts]
+    )
 
 
 def _steps(view: View, status: dict[str, Any]) -> Iterator[str]:
@@ -109,6 +114,8 @@ def _steps(view: View, status: dict[str, Any]) -> Iterator[str]:
         )
     elif state == "exhausted":
         yield f"To go on past the budget: `hmwave run-wave {run}`"
+    elif state == "stalled":
+        yield f"To go on, with a larger wave: `hmwave run-wave {run} --runs N`"
     elif state != "converged":
         reason = status["reason"][0].upper() + status["reason"][1:]
         yield f"{reason}: `hmwave run-wave {run}{' --until-done' * status['has_simulator']}`"
@@ -116,7 +123,7 @@ def _steps(view: View, status: dict[str, Any]) -> Iterator[str]:
         yield f"If the cause of the failed runs can be mended: `hmwave retry {run}`"
     if view.matching.any():
         yield f"List the runs that match: `hmwave export {run} --matching`"
-    if state in ("converged", "exhausted"):
+    if state in ("converged", "stalled", "exhausted"):
         yield f"Draw plausible parameter sets: `hmwave sample {run} -n 1000`"
         yield f"For a posterior and predictions: `hmwave calibrate {run}`, `hmwave forecast {run}`"
 

@@ -7,7 +7,6 @@ from matplotlib.artist import Artist
 from matplotlib.colors import Colormap, LinearSegmentedColormap
 
 from hmwave.arrays import Array
-from hmwave.criteria.settings import SURFACES
 from hmwave.report.rulers import Ruler
 from hmwave.report.sheet import Sheet, dot, lattice, swatch
 from hmwave.report.style import CREAM, GOLD, INK, ORANGE, wave_colours
@@ -96,12 +95,9 @@ def implausibility_scale(cutoff: float, scores: Array) -> tuple[Ruler, Colormap]
 
 def other_cuts(view: View) -> str:
     """What else `View.implausibility` holds."""
-    scaled = "Further tests count too, scaled to the same cutoff. " * bool(view.fit.emulation.cuts)
     trimmed = "Points that are too unlikely to meet all targets count as just over the cutoff. "
     meaning = "Implausibility is here the number of emulator sds by which a fit falls short. "
-    return (
-        meaning * (view.config.criterion.kind in SURFACES) + scaled + trimmed * bool(view.fit.trim)
-    )
+    return meaning * (view.fit.model is not view.fit.outputs) + trimmed * view.fit.criterion.trims
 
 
 def which(view: View, columns: Sequence[int]) -> str:

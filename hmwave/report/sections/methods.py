@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hmwave.design.choosing import later_design
 from hmwave.errors import counted
 from hmwave.report.sections.inference import METHODS, stored_posterior
 from hmwave.report.sections.validation import methods as checks
@@ -13,51 +14,10 @@ from hmwave.report.words import number, series
 from hmwave.summary import share
 
 FIRST_DESIGNS = {"latin_hypercube": "a Latin hypercube", "sobol": "a Sobol sequence"}
-LATER_DESIGNS = {
-    "auto": "where the last wave's emulators expected to learn most, or to audit their cuts",
-    "maximin": "by a maximin rule, within the region left by the wave before",
-    "entropy": "where the probability of a match had most entropy",
-    "expected_entropy": "to lower the expected entropy of the probability of a match",
-    "matches": "among the points likeliest to match",
-    "expected_improvement": "by their expected improvement on the best fit",
-    "lower_confidence_bound": "by a lower confidence bound on the misfit",
-    "resampling": "by resampling the emulators' closest fits",
-}
 KERNELS = {
     "rational_quadratic": "rational quadratic",
     "matern": "Mat\N{LATIN SMALL LETTER E WITH ACUTE}rn 5/2",
     "squared_exponential": "squared exponential",
-}
-_UNLIKELY = "was emulated, and a point was ruled out if it had a probability below 0.001 of lying"
-RULES = {
-    "implausibility": (
-        "The implausibility of an output was the distance of its emulated mean from its target, "
-        "over the root of the sum of the variances of {variances}. A point was ruled out if "
-        "its {rank} implausibility exceeded {cutoff}."
-    ),
-    "probability": (
-        "Points were judged by their emulated probability of meeting the targets, within an outer "
-        "bound of {cutoff} on the implausibility."
-    ),
-    "multivariate": (
-        "A point was ruled out by its multivariate implausibility: the Mahalanobis distance of "
-        "the emulated outputs from the observations, under the covariance of {variances}, "
-        "against a cutoff of {cutoff} from the chi-squared distribution."
-    ),
-    "synthetic_likelihood": (
-        f"Wood's synthetic log-likelihood, estimated from each point's replicates, {_UNLIKELY} "
-        "close to the best."
-    ),
-    "abc_likelihood": (
-        f"An ABC log-likelihood, estimated from each point's replicates, {_UNLIKELY} close to "
-        "the best."
-    ),
-    "likelihood": f"The log-likelihood that the simulator reports {_UNLIKELY} close to the best.",
-    "distance": f"A measure of fit {_UNLIKELY} close to the best.",
-    "emulated_likelihood": (
-        "A synthetic log-likelihood was built from the outputs' emulated means and variances. A "
-        "point was ruled out if, allowing for emulator error, it was over {cutoff} below the best."
-    ),
 }
 
 
@@ -98,19 +58,22 @@ def _design(view: View) -> Iterator[str]:
         yield f"{which} were made outside hmwave and imported."
     if not imported[runs.wave == 1].any() and waves.first_design in FIRST_DESIGNS:
         yield f"The first design was {FIRST_DESIGNS[waves.first_design]} over the prior."
-    if view.number > 1 and not imported[runs.wave > 1].any() and waves.design in LATER_DESIGNS:
-        yield f"Later points were chosen {LATER_DESIGNS[waves.design]}."
+    if view.number > 1 and not imported[runs.wave > 1].any():
+        yield f"Later points were chosen {later_design(waves.design, view.fit.criterion).words}."
     if view.number > 1 and waves.replication == "adaptive":
         yield "Later waves shared their runs between new points and more replicates of old ones."
 
 
 def _judging(view: View) -> Iterator[str]:
     config, rank = view.config, view.targets.rank
-    kernel = KERNELS.get(config.emulator.kernel)
+    kernel = KERNELS[config.emulator.kernel]
     if not view.emulated:
         yield "There were too few runs to fit emulators."
         return
-    yield "The emulators were Gaussian processes" + (f" with a {kernel} kernel." if kernel else ".")
+    yield (
+        f"The emulators were Gaussian processes with a {kernel} kernel, blended with small neural "
+        "networks where those helped, and their variances were calibrated on held-out runs."
+    )
     if tested := [check.method for check in checks(view)]:
         yield f"They were validated by {series(tested)} checks."
     realisation = view.noisy and config.criterion.match == "realisation"
@@ -118,7 +81,7 @@ def _judging(view: View) -> Iterator[str]:
     variances += ["the model discrepancy"] * bool(view.discrepancy.any())
     variances += ["the simulator's stochastic variation"] * realisation
     place = {1: "largest", 2: "second largest", 3: "third largest"}.get(rank, f"rank-{rank}")
-    rule = RULES.get(kind := config.criterion.kind, f"Points were judged by the {kind} criterion.")
+    rule = view.fit.criterion.sentence
     yield rule.format(variances=series(variances), rank=place, cutoff=number(view.cutoff))
     if len(cutoffs := dict.fromkeys(number(s["cutoff"]) for s in view.summaries)) > 1:
         yield f"Over the waves, that cutoff was {series(cutoffs, 20)} in turn."
@@ -126,16 +89,14 @@ def _judging(view: View) -> Iterator[str]:
         yield "A target given as a range was met by any value within it."
     if view.by_output and not view.discrepancy.any():
         yield "No separate allowance was made for model discrepancy."
-    if further := len(view.fit.emulation.cuts):
-        yield f"A point had also to pass {counted(further, 'further emulated test')}."
-    if view.fit.trim:
+    if view.fit.criterion.trims:
         yield (
             "Of the points that passed, those with the least joint probability of meeting every "
             "target were also ruled out."
         )
     if view.fit.failures:
         yield "Points at which a classifier was sure that runs fail were left out."
-    if view.fit.emulation.notes:
+    if view.fit.notes:
         yield "The notes below give particulars."
     if view.number > 1 and config.waves.revise:
         yield (
@@ -153,7 +114,7 @@ def _result(view: View) -> Iterator[str]:
     else:
         yield (
             f"By Monte Carlo sampling of the emulators, the region that was not ruled out holds "
-            f"{share(volume)} of the prior mass (relative standard error {error / volume:.0%})."
+            f"{share(volume)} of the prior mass (relative sampling error {error / volume:.0%})."
         )
     if found := stored_posterior(view):
         learned = series(own.output for own in found.discrepancies)

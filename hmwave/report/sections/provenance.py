@@ -34,7 +34,7 @@ def provenance(view: View) -> Section:
     ]
     if fixed := view.space.fixed:
         rows.insert(3, ["Fixed", series((f"{k} = {v}" for k, v in fixed.items()), 50)])
-    notes = view.fit.emulation.notes
+    notes = view.fit.notes
     more = f"\n# ... and {len(study.text) - MOST_TEXT:,} more characters, in the run file"
     blocks: list[Block] = [
         Text(paragraph, heading="A paragraph for a paper"),

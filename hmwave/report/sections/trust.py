@@ -5,15 +5,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hmwave.emulation.validation import HELD_OUT, NEXT_WAVE
 from hmwave.errors import counted
-from hmwave.report.sections.validation import LARGE, doubtful, methods
-from hmwave.report.view import MOST_SHOWN, View
+from hmwave.report.sections.validation import LARGE, doubtful, explained, methods
+from hmwave.report.view import View
 from hmwave.report.words import percent, series
 from hmwave.study.stopping import MOST_CHANGE
 from hmwave.summary import share
 
 Finding = tuple[bool | None, str]
 MOST_LOST = 0.1
+LEAST_EXPLAINED = 0.5
 
 
 def trust(view: View) -> list[Finding]:
@@ -22,42 +24,47 @@ def trust(view: View) -> list[Finding]:
 
 
 def _emulators(view: View) -> Iterator[Finding]:
-    passed = []
+    """Variances are calibrated on the held-out errors, so only their size is a test; the next
+    wave's runs test the variances."""
     for check in methods(view):
         errors = check.error[~np.isnan(check.error)]
-        rate = f"{percent(float(np.mean(np.abs(errors) <= LARGE)))} of {len(errors):,}"
-        if len(poor := doubtful(check)):
+        if check.method == HELD_OUT:
+            shares = explained(check)
+            tested = np.isfinite(shares)
+            if len(poor := check.names[tested & (shares < LEAST_EXPLAINED)]):
+                yield (
+                    False,
+                    f"Under half of how held-out runs differ is explained in {series(poor)}.",
+                )
+            elif tested.any():
+                least = percent(float(shares[tested].min()))
+                yield True, f"The emulators explain at least {least} of how held-out runs differ."
+        elif check.method == NEXT_WAVE:
+            rate = f"{percent(float(np.mean(np.abs(errors) <= LARGE)))} of {len(errors):,}"
+            poor = doubtful(check)
+            blame = f" They were overconfident in {series(poor)}." if len(poor) else ""
             yield (
-                False,
-                f"The {check.method} check found overconfident emulators: {series(poor)}. In all, "
-                f"{rate} predictions were within {LARGE} standard deviations of the simulator.",
+                not len(poor),
+                (
+                    f"Of the last emulators' predictions of this wave's runs, {rate} were within "
+                    f"{LARGE} standard deviations.{blame}"
+                ),
             )
-        else:
-            passed.append(f"{rate} ({check.method})")
-    if passed:
-        yield (
-            True,
-            f"Predictions of unseen runs that were within {LARGE} standard deviations: "
-            f"{series(passed)}.",
-        )
 
 
 def _matches_kept(view: View) -> Iterator[Finding]:
-    points = np.unique(view.runs.parameters[view.matching], axis=0)
-    points = points[view.space.supports(points)]
-    if len(points):
-        outside = int(np.sum(~view.region.contains(points[: 10 * MOST_SHOWN])))
-        found = counted(len(points), f"matching {view.unit}")
-        if outside:
-            yield outside <= 0.02 * len(points), f"Of the {found}, the region leaves out {outside}."
-        else:
-            yield (
-                True,
-                f"The region leaves out none of the {found}."
-                if len(points) > 1
-                else f"The region holds the {found}.",
-            )
-    elif not view.empty:
+    """A region keeps the matching runs that it has seen, so the test is on those it had not."""
+    tested = [wave for wave in view.summaries[1:] if "missed_matches" in wave]
+    if found := sum(wave["matches"] for wave in tested):
+        missed = sum(wave["missed_matches"] for wave in tested)
+        yield (
+            missed <= MOST_LOST * found,
+            (
+                f"Of the {counted(found, f'matching {view.unit}')} of later waves, the wave "
+                f"before had ruled out {missed or 'none'}."
+            ),
+        )
+    elif not view.matching.any() and not view.empty:
         yield False, "No run has matched yet, so the region rests on the emulators alone."
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from hmwave.arrays import Array
-from hmwave.criteria.base import Check
+from hmwave.emulation.validation import Check
 from hmwave.report.content import Block, Plot, Section, Table
 from hmwave.report.rulers import Ruler
 from hmwave.report.sections.marks import MOST_VECTORS
@@ -27,7 +27,7 @@ KEY = [dot(f"Within {LARGE} sd", BLUE, ms=3), dot("Further off", ORANGE, "x")]
 def methods(view: View) -> list[Check]:
     """One check for each method, whatever emulators took part in it."""
     merged = []
-    checks = [check for check in view.fit.emulation.checks if np.any(~np.isnan(check.error))]
+    checks = [check for check in view.checks if np.any(~np.isnan(check.error))]
     for method in dict.fromkeys(check.method for check in checks):
         own = [check for check in checks if check.method == method]
         rows = max(len(check.error) for check in own)
@@ -119,18 +119,29 @@ def _alike(checks: list[Check]) -> list[list[Check]]:
     return groups
 
 
+def _squared_error(check: Check) -> Array:
+    tested = ~np.isnan(check.error)
+    return np.sum((check.value - check.mean) ** 2, axis=0, where=tested) / np.maximum(
+        tested.sum(0), 1
+    )
+
+
+def explained(check: Check) -> Array:
+    """R squared; NaN for an output that does not vary."""
+    variance = np.ma.masked_array(check.value, np.isnan(check.error)).var(axis=0).filled(0)
+    return 1 - _squared_error(check) / np.where(variance > 0, variance, np.nan)
+
+
 def _numbers(check: Check) -> dict[str, Array]:
     tested, missed = _counts(check)
-    value = np.where(np.isnan(check.error), np.nan, check.value)
-    residual = np.nanmean((value - check.mean) ** 2, axis=0)
     return {
         "names": check.names,
         "tested": tested,
         "beyond_3_sd": missed,
         "within_95": np.sum(np.abs(check.error) <= 1.96, axis=0) / tested,
         "rms_standardised_error": np.sqrt(np.nanmean(check.error**2, axis=0)),
-        "rms_error": np.sqrt(residual),
-        "explained": 1 - residual / np.nanvar(value, axis=0),
+        "rms_error": np.sqrt(_squared_error(check)),
+        "explained": explained(check),
     }
 
 

@@ -1,1 +1,0 @@
-"""Series, fields and other large sets of outputs, emulated and judged together."""

@@ -1,0 +1,1 @@
+"""Emulators: they predict the simulator's outputs, and judge nothing."""

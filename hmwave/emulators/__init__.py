@@ -1,1 +1,0 @@
-"""Gaussian processes that stand in for the simulator."""

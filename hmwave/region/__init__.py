@@ -1,1 +1,0 @@
-"""The NROY region: its membership test, and uniform samples of it."""
