@@ -85,16 +85,17 @@ class Criterion:
 
     def judge(self, own: Prediction, allowances: Allowances, share: float = 1.0) -> Verdict:
         """From a prediction of `judged.columns`. The chance is within a `share` of the limit."""
-        gaps, rank = self.judged.gaps(own), self.judged.targets.rank
+        judged, rank = self.judged, self.judged.targets.rank
+        low, high = judged.gaps(own, share).ends()
         return Verdict(
-            worst(gaps.implausibilities(allowances.caution), rank),
-            worst(gaps.implausibilities(0.1), rank),
-            *box.log_chance(*gaps.ends(share), own.error_axes, allowances.freedom, rank - 1),
+            worst(judged.implausibilities(own, allowances.caution), rank),
+            worst(judged.implausibilities(own, 0.1), rank),
+            *box.log_chance(low, high, own.error_axes, allowances.freedom, rank - 1),
         )
 
     def each(self, own: Prediction, allowances: Allowances) -> Array:
         """Each output's part in the implausibility, (points, columns)."""
-        return self.judged.gaps(own).implausibilities(allowances.caution)
+        return self.judged.implausibilities(own, allowances.caution)
 
     def misfit(self, runs: Array) -> Array:
         """The one test of a match, which is at most `limit`: the implausibility of real values."""

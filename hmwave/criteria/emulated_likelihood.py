@@ -56,4 +56,4 @@ class EmulatedLikelihood(Criterion):
 
     def each(self, own: Prediction, allowances: Allowances) -> Array:
         """Half the square of an implausibility is what it takes from the log-likelihood."""
-        return self.judged.gaps(own).implausibilities(HOPE**0.5) ** 2 / 2
+        return self.judged.implausibilities(own, HOPE**0.5) ** 2 / 2

@@ -25,16 +25,11 @@ class Gaps(NamedTuple):
     variance: Array
     below: Array  # the sds on either side of it, a stochastic simulator's noise included
     above: Array
-    cutoff: float
+    reach: float  # of the intervals, in those sds
 
-    def implausibilities(self, caution: float) -> Array:
-        """Each output's, with the emulator's sd taken `caution` times."""
-        found = implausibility(self.gap, caution**2 * self.variance, 0.0, self.below, self.above)
-        return np.nan_to_num(found, copy=False, posinf=1e100)
-
-    def ends(self, share: float) -> tuple[Array, Array]:
-        """Of the intervals within a share of the cutoff, in the emulator's sds from its mean."""
-        sd, reach = np.sqrt(self.variance + 1e-300), share * self.cutoff
+    def ends(self) -> tuple[Array, Array]:
+        """Of the intervals, in the emulator's sds from its mean."""
+        sd, reach = np.sqrt(self.variance + 1e-300), self.reach
         low, high = (-reach * self.below - self.gap) / sd, (reach * self.above - self.gap) / sd
         return np.fmax(low, -np.inf), np.fmin(high, np.inf)
 
@@ -77,23 +72,38 @@ class Observations:
     def _known(self, gap: Array) -> Array:
         return gap if self.ignored is None else np.where(self.ignored, np.nan, gap)
 
-    def gaps(self, own: Prediction) -> Gaps:
-        """The intervals' ends are transformed, so that an exact emulator gives the matching set."""
-        targets = self.targets
+    def gaps(self, own: Prediction, share: float = 1.0) -> Gaps:
+        """For intervals within a share of the cutoff. Their ends are transformed, so that an exact
+        emulator gives the matching set."""
+        targets, reach = self.targets, share * self.targets.cutoff
         centre, below, above = targets.centre, targets.below, targets.above
         if own.transform:
+            ends = np.array([centre - reach * below, centre, centre + reach * above])
             with np.errstate(invalid="ignore"):
-                low, centre, high = own.transform(np.array([targets.low, centre, targets.high]))
-            below, above = (centre - low) / targets.cutoff, (high - centre) / targets.cutoff
+                low, centre, high = own.transform(ends)
+            below, above = (centre - low) / reach, (high - centre) / reach
         gap, variance = self._known(own.mean - centre), own.variance
         if self.realisation and own.noisy:
             noise = own.noise * own.noise_tails
-            share = noise / (noise + np.minimum(below, above) ** 2 + 1e-300)
+            part = noise / (noise + np.minimum(below, above) ** 2 + 1e-300)
             below, above = np.sqrt(below**2 + noise), np.sqrt(above**2 + noise)
             # The noise is itself an estimate, so the interval's ends are unsure too.
-            reach = np.minimum(np.abs(gap), targets.cutoff * np.minimum(below, above))
-            variance = variance + own.noise_error * (reach * share / 2) ** 2
-        return Gaps(gap, variance, below, above, targets.cutoff)
+            lever = np.minimum(np.abs(gap), targets.cutoff * np.minimum(below, above))
+            variance = variance + own.noise_error * (lever * part / 2) ** 2
+        return Gaps(gap, variance, below, above, reach)
+
+    def implausibilities(self, own: Prediction, caution: float) -> Array:
+        """Each output's, in its own units, with the emulator's sd taken `caution` times."""
+        targets, middle, variance = self.targets, own.mean, caution**2 * own.variance
+        if self.realisation and own.noisy:
+            variance = caution**2 * self.gaps(own).variance + own.noise * own.noise_tails
+        if own.transform:  # errors are skewed, and only their tail towards the target matters
+            middle = own.transform.inverse(own.mean)
+            step = np.copysign(targets.cutoff * np.sqrt(variance), targets.centre - middle)
+            variance = ((own.transform.inverse(own.mean + step) - middle) / targets.cutoff) ** 2
+        gap = self._known(middle - targets.centre)
+        found = implausibility(gap, variance, 0.0, targets.below, targets.above)
+        return np.nan_to_num(found, copy=False, posinf=1e100)
 
     @cached_property
     def two_sided(self) -> Array:

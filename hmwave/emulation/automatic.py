@@ -14,14 +14,14 @@ from hmwave.emulation.prediction import Emulator
 from hmwave.emulation.training import TrainingSet
 
 MOST_PLAIN, MOST_CELLS = 64, 24  # outputs, and cells of fields, that still get a GP each
-COSTLY = 250  # points, past which GPs must show on a few outputs that they can compete
+COSTLY = 2.5e7  # points^2 x inputs x outputs, past which GPs must first show that they can compete
 FEWEST_SHARING = 4  # noisy outputs, for which one shared GP is tried too
 
 
 def _blended(training: TrainingSet, first: Callable[[TrainingSet], Emulator]) -> Emulator:
     """Networks cannot tell noise from signal; there, outputs help each other by sharing a GP."""
     columns, exact, networks = np.arange(training.size), training.exact.all(), None
-    if exact and len(training) > COSTLY:
+    if exact and len(training) * training.x.size * training.size > COSTLY:
         networks, few = fit_networks(training), training.columns(pilots := training.pilots(4))
         quick = fit_unchained(few, rich=False).held_out(np.arange(few.size))
         if loss(networks.held_out(pilots), few) < loss(quick, few) - OUTCLASSED:

@@ -18,6 +18,7 @@ from hmwave.space import Space
 # would lose all or none; the second once they are sharp, and lose only some at the edge.
 RISK, LOSS = 1e-4, 0.04
 CLEAR, CLEAR_LOSS = 2 / 3, 0.003  # a clear match is within this share of the cutoff
+FEWEST_CLEAR = 1e-3  # of the matches; where none is expected, faint hopes must not bind the trim
 LIKELY = 0.3  # a point with this chance is never trimmed
 SHELL = 300  # points kept of each level
 
@@ -152,14 +153,13 @@ def _even(logs: Array) -> bool:
 
 def _least(fit: Fit, x: Array, scores: Array, mass: Array, expected: Array) -> float:
     """The highest score below which next to no match is expected, and fewer clear ones."""
-    order, clear = np.argsort(scores), fit.assess(x, CLEAR)
+    order, any_match, clear = np.argsort(scores), fit.assess(x), fit.assess(x, CLEAR)
 
     def level(weights: Array, share: float) -> float:
-        return float(scores[order[np.searchsorted(weights[order].cumsum(), share)]])
+        return float(scores[order[np.searchsorted(weights[order].cumsum()[:-1], share)]])
 
-    sharpness = expected @ np.exp(fit.assess(x).log_chance)
-    clear_ones = special.softmax(
-        np.log(mass) + np.maximum(clear.log_chance + clear.log_works, -1e300)
-    )
-    found = level(expected, RISK + LOSS * sharpness**2), level(clear_ones, CLEAR_LOSS)
+    logs = [own.log_chance + own.log_works for own in (clear, any_match)]
+    logs = np.log(mass) + np.maximum(logs, -1e300) + [[0], [np.log(FEWEST_CLEAR)]]
+    sharpness = expected @ np.exp(any_match.log_chance)
+    found = level(expected, RISK + LOSS * sharpness**2), level(special.softmax(logs)[0], CLEAR_LOSS)
     return float(min(*found, np.log(LIKELY))) - 1e-3  # so that no sampled point is on the edge
