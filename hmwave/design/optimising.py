@@ -41,12 +41,12 @@ def _cost_emulator(situation: Situation) -> GP | None:
     )
 
 
-def _pool(situation: Situation, gp: GP) -> Array:
-    """Points of the region, and more of them ever closer to the emulator's least costs."""
+def _pool(situation: Situation, cost: Callable[[Array], Array]) -> Array:
+    """Points of the region, and more of them ever closer to the least predicted costs."""
     space, rng = situation.space, situation.rng
     elite, found = situation.cloud.unit, [situation.candidates(POOL)]
     for _ in range(ROUNDS):
-        elite = elite[np.argsort(gp.mean(situation.features(elite)))[:ELITE]]
+        elite = elite[np.argsort(cost(situation.features(elite)))[:ELITE]]
         found.append(elite)
         a, b, c = elite[rng.integers(len(elite), size=(3, 10 * ELITE))]
         trial = np.clip(a + 0.7 * (b - c), 1e-9, 1 - 1e-9)
@@ -56,8 +56,12 @@ def _pool(situation: Situation, gp: GP) -> Array:
 
 def _batch(situation: Situation, gain: Callable[[Array, Array], Array]) -> Array:
     """One pick at a time, each as if those before it had given just what was predicted."""
-    gp = _cost_emulator(situation)
-    if gp is None or len(unit := _pool(situation, gp)) <= situation.count:
+    gp, fit = _cost_emulator(situation), situation.fit
+    if gp is None:
+        return maximin(situation)
+    # Outputs are smoother than their distance from the targets, so they place its least better.
+    cost = (lambda x: fit.assess(x).misfit) if fit.model and fit.model is fit.outputs else gp.mean
+    if len(unit := _pool(situation, cost)) <= situation.count:
         return maximin(situation)
     x, picks = situation.features(unit), list[int]()
     mean, covariance, best = gp.mean(x), gp.covariance(x, x), gp.mean(gp.x).min()
@@ -65,7 +69,7 @@ def _batch(situation: Situation, gain: Callable[[Array, Array], Array]) -> Array
     for _ in range(min(situation.count, MOST_PICKS)):
         variance = np.maximum(covariance.diagonal(), 1e-14)
         gains = gain(best - mean, np.sqrt(variance * gp.scale[0]))
-        gains = gains if picks else -mean  # the first pick trusts the emulator
+        gains = gains if picks else -cost(x)  # the first pick trusts the emulator
         gains[picks] = -np.inf
         picks.append(pick := int(gains.argmax()))
         covariance -= np.outer(covariance[pick], covariance[pick] / (variance[pick] + noise))

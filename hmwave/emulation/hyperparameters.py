@@ -17,7 +17,7 @@ from hmwave.emulation.transform import Transform
 STEPS = 60
 POINTS_PER_NUMBER = 4  # points needed for each hyperparameter of the richer forms
 MOST_DIRECTIONS = 2
-SEARCHED, HELD = 160, 320  # points that set the hyperparameters, and that a GP then holds
+SEARCHED, HELD = 200, 320  # points that set the hyperparameters, and that a GP then holds
 PILOTS = 8  # outputs that stand for many
 HELD_NOISY = 700  # since every further point averages more noise away
 
@@ -116,7 +116,7 @@ def fit_transform(training: TrainingSet, straight: bool = False) -> Transform:
     if straight or not len(pilots) or whole.sum() < FEWEST_POINTS:
         return Transform.covering(low, high)
     each = 3 if own.noisy.any() else 1
-    points = own.thinned(max(SEARCHED * 2 // 3 // each, 5 * own.x.shape[1]), whole)
+    points = own.thinned(max(SEARCHED // (2 * each - 1), 5 * own.x.shape[1]), whole)
     complete: Any = np.isfinite(own.runs).all(axis=1)
     runs = np.hstack([rows[complete[rows]][:each] for rows in (own.points.rows[p] for p in points)])
     if len(runs) < FEWEST_POINTS or not np.ptp(own.runs[runs], axis=0).all():

@@ -183,7 +183,7 @@ class View:
             return stored
         volume = self.cloud.volume
         tries = 1 / volume if volume > 0.05 else 5 + self.space.size // 2  # for each new point
-        more = min(int(self.afford(30_000) / tries) // len(stored), 5) * len(stored)
+        more = min(int(self.afford(60_000) / tries) // len(stored), 10) * len(stored)
         return np.vstack([stored, draws(self.region, self.cloud, more, self.rng("values"))])
 
     @cached_property

@@ -235,3 +235,23 @@ def test_a_bundled_example_keeps_its_true_parameters(name, monkeypatch):
     fit = trimmed(learn(evidence_of(config, x, y)).fit, space)
     assert kept(fit, space.features(np.array([[truth[key] for key in space.names]]))).all()
     assert kept(fit, space.features(space.from_unit(space.draw(200, rng)))).mean() < 0.5
+
+
+def test_observations_past_the_end_of_every_run_rule_nothing_out():
+    observed, x = pulse(TRUTH)[0], design(20)
+    observed[-5:] += 10  # a storm that the runs never reach
+    y = pulse(x)
+    y[:, -5:] = np.nan
+    fit = fit_of({"y": series(30, observed=observed.tolist(), sd=0.02)}, x, y)
+    assert kept(fit, TRUTH).all() and kept(fit, NEW).mean() < 0.5
+
+
+def test_an_exact_emulator_on_a_log_scale_gives_the_real_implausibility_and_clear_matches():
+    def model(x):
+        return np.exp(-12 * x[:, :1])
+
+    x = design(30)
+    fit = fit_of({"y": {"observed": -0.002, "sd": 0.005}}, x, model(x))
+    real, found = (model(NEW)[:, 0] + 0.002) / 0.005, fit.assess(NEW, 2 / 3)
+    assert found.implausibility == pytest.approx(real, rel=0.05)
+    assert found.log_chance[real < 1.8].min() > -0.1 > -3 > found.log_chance[real > 2.2].max()
