@@ -175,9 +175,7 @@ class Record:
         """A digest of all that a wave is judged from."""
         seen = runs[runs.finished & (runs.wave <= number)]
         parts = {name: getattr(seen, name) for name in ("run_id", "wave", "status", "parameters")}
-        outputs = np.where(
-            np.isnan(seen.outputs), np.nan, seen.outputs
-        )  # NaNs differ in bits
+        outputs = np.where(np.isnan(seen.outputs), np.nan, seen.outputs)  # NaNs differ in bits
         parts |= {"outputs": outputs, "told": seen.message != ""}
         return store.digest(parts | {"config": judged_by(config), "number": number})
 
