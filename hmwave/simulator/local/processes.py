@@ -1,7 +1,9 @@
 """Child processes with deadlines, and stopping them when hmwave is asked to stop."""
 
 import math
+import os
 import secrets
+import shutil
 import signal
 import subprocess
 import sys
@@ -54,6 +56,7 @@ class Children:
         self.stopping = False  # a plain flag, since a signal handler sets it
         self._running: set[Child] = set()
         self._ticks = (0.0, time.monotonic())  # the clock, and when it showed that
+        self._programs: dict[tuple[str, str], str | None] = {}
         self._mark = secrets.token_hex(8)
         self._watchdog: subprocess.Popen[bytes] | None = None
 
@@ -89,10 +92,20 @@ class Children:
     def start(self, command: Sequence[str], env: Mapping[str, str], **options: Any) -> Child:
         self.check()
         marked = {**env, process_tree.MARK: self._mark}
-        process = subprocess.Popen(command, start_new_session=True, env=marked, **options)
+        program = self._locate(command[0], env.get("PATH", ""))
+        process = subprocess.Popen(
+            command, executable=program, start_new_session=True, env=marked, **options
+        )
         self._tell(f"+{process.pid}")
         self._running.add(child := Child(process, self.clock))
         return child
+
+    def _locate(self, name: str, path: str) -> str | None:
+        """Searching PATH anew is a tenth of a quick run's cost. But `.` differs by run."""
+        if (name, path) not in self._programs:
+            fixed = "/" not in name and all(map(os.path.isabs, path.split(os.pathsep)))
+            self._programs[name, path] = shutil.which(name, path=path) if fixed else None
+        return self._programs[name, path]
 
     def wait(self, child: Child) -> int:
         """A child that ends badly takes its descendants with it."""
