@@ -16,7 +16,7 @@ from hmwave.space import Space
 
 # The trim may drop this share of the expected matches: the first while the emulators are vague, and
 # would lose all or none; the second once they are sharp, and lose only some at the edge.
-RISK, LOSS = 1e-4, 0.04
+RISK, LOSS = 1e-4, 0.03
 CLEAR, CLEAR_LOSS = 2 / 3, 0.004  # a clear match is within this share of the cutoff
 FEWEST_CLEAR = 1e-3  # of the matches; where none is expected, faint hopes must not bind the trim
 LIKELY = 0.3  # a point with this chance is never trimmed

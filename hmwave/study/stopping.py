@@ -6,7 +6,7 @@ from hmwave.config.schema import Config, Stop
 from hmwave.summary import Summary
 
 STALLED_WAVES = 2
-STALLED_GAIN = 1.2  # in precision, over those waves together
+STALLED_GAIN = 1.25  # in the odds of a match, over those waves together
 STALLED_SWING = 2.0  # of the volume, beyond which a region is still on the move
 MOST_CHANGE = 0.1  # a region that readmits more than this has not settled
 
@@ -58,7 +58,5 @@ def _stalled(waves: Sequence[Summary]) -> bool:
     steady = (
         max(volumes) < STALLED_SWING * min(volumes) and recent[-1]["readmitted"] <= 2 * MOST_CHANGE
     )
-    return (
-        steady
-        and max(wave["precision"] for wave in recent[1:]) < STALLED_GAIN * recent[0]["precision"]
-    )
+    before, best = recent[0]["precision"], max(wave["precision"] for wave in recent[1:])
+    return steady and best * (1 - before) < STALLED_GAIN * before * (1 - best)
