@@ -1,7 +1,7 @@
 """Criteria that emulate one cost, a distance or minus a log-likelihood, and cut near its least."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -9,8 +9,7 @@ from scipy import special
 
 from hmwave.arrays import Array
 from hmwave.criteria import estimates
-from hmwave.criteria.allowances import Allowances
-from hmwave.criteria.base import Basis, Criterion, Verdict
+from hmwave.criteria.base import Basis, Criterion
 from hmwave.criteria.evidence import Evidence
 from hmwave.criteria.observations import Observations
 from hmwave.emulation.linalg import squared_distances, standardised
@@ -102,9 +101,6 @@ class Surface(Criterion):
         # A printed -inf is stored as a missing value.
         impossible = ~usable[points.index] & (evidence.criterion.output is not None)
         return Basis(cls(limit, limit, origin), emulation, tuple(notes), impossible)
-
-    def judge(self, own: Prediction, allowances: Allowances, share: float = 1.0) -> Verdict:
-        return super().judge(own, replace(allowances, caution=allowances.caution**0.5), share)
 
     def log_likelihood(self, own: Prediction) -> Array:
         """The median, since the mean of exp(l) is largest where the emulator knows least."""

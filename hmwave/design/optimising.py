@@ -11,34 +11,47 @@ from hmwave.criteria.estimates import averaged, squared_misses
 from hmwave.design.base import Design, Situation, unrun
 from hmwave.design.filling import maximin
 from hmwave.emulation.gp import GP
-from hmwave.emulation.hyperparameters import HELD, emulate
+from hmwave.emulation.hyperparameters import HELD, fit_gp
 from hmwave.emulation.replicates import Points
 from hmwave.emulation.settings import EmulatorSettings
-from hmwave.emulation.training import FEWEST_POINTS
+from hmwave.emulation.training import FEWEST_POINTS, TrainingSet
 
 POOL, ELITE, ROUNDS = 400, 20, 8
 MOST_PICKS = 200  # a larger batch is completed by spreading points
+STRAIGHT = 4.0  # times the costs' upper quartile, up to which their scale hardly bends
 BOLDNESS = 2.0  # sds below the mean of the lower confidence bound
 
 
-def _cost_emulator(situation: Situation) -> GP | None:
-    """The criterion's own; or else one of the log of the runs' summed squared misses."""
-    if situation.fit.model is not situation.fit.outputs:
-        return situation.fit.pilot
-    runs, space = situation.runs[situation.runs.finished], situation.space
+def _costs(situation: Situation) -> tuple[Array, Array, Array] | None:
+    """Points, with the criterion's own costs or else their summed squared misses; and variances."""
+    fit, runs = situation.fit, situation.runs[situation.runs.finished]
+    if fit.model and fit.pilot and fit.model is not fit.outputs:
+        gp, transform = fit.pilot, fit.model.branches[0].transform
+        cost = transform.inverse(gp.y[:, :1])
+        return gp.x, cost[:, 0], np.zeros(len(cost))  # any noise is left to the nugget
     if not situation.targets.matched.any():
         return None
-    points = Points.of(space.features(runs.parameters))
-    cost, variance = averaged(squared_misses(runs.outputs, situation.targets, points), points)
+    points = Points.of(situation.space.features(runs.parameters))
+    return points.x, *averaged(squared_misses(runs.outputs, situation.targets, points), points)
+
+
+def _cost_emulator(situation: Situation) -> GP | None:
+    """On a scale that is straight where costs are low, since a log would put a cusp at the least;
+    and plain, since a richer GP would fit the cluster of points there and nothing else."""
+    if not (found := _costs(situation)):
+        return None
+    x, cost, variance = found
     rows = np.argsort(cost)[:HELD]
     rows = rows[np.isfinite(cost[rows])]
     if len(rows) < FEWEST_POINTS:
         return None
-    shifted, prior = cost[rows] + np.quantile(cost[rows], 0.25) + 1, space.draw(500, situation.rng)
-    errors = variance[rows] / shifted**2
-    return emulate(
-        points.x[rows], np.log(shifted), situation.features(prior), EmulatorSettings(), errors
+    cost = cost[rows] - cost[rows[0]]
+    shifted = cost + STRAIGHT * (np.quantile(cost, 0.75) or cost.max() or 1)
+    prior = situation.features(situation.space.draw(500, situation.rng))
+    training = TrainingSet.plain(
+        x[rows], np.log(shifted), prior, EmulatorSettings(), variance[rows] / shifted**2
     )
+    return fit_gp(training, len(rows), rich=False)[0]
 
 
 def _pool(situation: Situation, cost: Callable[[Array], Array]) -> Array:

@@ -113,9 +113,9 @@ def calibrate(emulator: Emulator, training: TrainingSet) -> Calibrated:
         checked[columns] = tested.any(axis=0)
     axes = np.vstack(blocks)
     # Few points can be fitted by luck, so they cannot vouch for less than the emulator's own word.
-    np.maximum(
-        offset, min(1 - len(training) / (MODESTY * (training.x.shape[1] + 3)), 0), out=offset
-    )
+    # Nor can errors that noise hides.
+    vouched = min(1 - len(training) / (MODESTY * (training.x.shape[1] + 3)), 0)
+    np.maximum(offset, vouched * training.exact, out=offset)
     if checked.any() and not checked.all():  # beyond the runs: as wary as elsewhere, half shared
         offset[~checked] = max(np.quantile(offset[checked], 0.9), 0)
         axes[~checked, :1] = 0.5**0.5

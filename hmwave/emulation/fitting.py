@@ -36,11 +36,13 @@ class Fitted:
 
 
 def fit_transforms(training: TrainingSet, of_means: bool) -> Transform:
-    """With `of_means`, noisy outputs keep their own scale, on which alone a mean is a mean."""
+    """With `of_means`, noisy outputs keep their own scale, on which alone a mean is a mean.
+    So do those with negative means: their noise has no zero to shrink towards."""
     sets = list(scales(training, list(special_groups(training))))
 
     def one(own: tuple[Array, tuple]) -> Transform:
-        return fit_transform(training.columns(*own), of_means and any(training.noisy[own[0]]))
+        part = training.columns(*own)
+        return fit_transform(part, part.noisy.any() and (of_means or np.any(part.y < 0)))
 
     return Transform.gathered(spread(one, sets, False), [columns for columns, _ in sets])
 

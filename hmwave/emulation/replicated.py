@@ -1,7 +1,8 @@
 """A stochastic simulator's own variation, from the scatter among replicates.
 
 The log of a normal sample's variance has a known bias and spread, so it is emulated like any
-output. A shift then makes the held-out variances right on average, whatever the tails.
+output. A shift then makes the held-out variances right on average, whatever the tails. Sources of
+noise add up on other scales than the log, so one scoring step from that fit also tries those.
 """
 
 from dataclasses import dataclass, replace
@@ -20,21 +21,40 @@ from hmwave.emulation.training import FEWEST_POINTS, TrainingSet, evenly
 MOST_RATIO = 20  # of a sample variance to its prediction, so that one wild run cannot rule
 PRIOR_REPLICATES = 6  # the weight of the emulated variance, against a point's own
 MOST_RESIDUALS = 4000
+POWERS = 0.5, 1.0  # of the variance
+FEW_OUTPUTS = 4
+AS_GOOD = 3.0  # in log likelihood: scales this near the best are averaged
 COVERAGE = 0.95  # of the runs, whose worst output a widened noise must cover
 
 
 @dataclass(frozen=True)
+class Scale:
+    """An emulator of a power of the noisy outputs' variances, each in its own `unit`."""
+
+    emulator: Emulator | None  # none if too few points have replicates
+    power: float  # zero for the log
+    unit: Array
+    floor: Array
+
+    def restored(self, values: Array, places: Array) -> Array:
+        own = values.clip(0) ** (1 / self.power) if self.power else np.exp(values.clip(-99, 99))
+        return np.maximum(own * self.unit[places], self.floor[places])
+
+    def variance(self, x: Array, places: Array) -> Array:
+        values = self.emulator.predict(x, places).mean if self.emulator else np.zeros((len(x), 1))
+        return self.restored(values, places)
+
+
+@dataclass(frozen=True)
 class Noise:
-    logs: Emulator | None  # of the variances; none if too few points have replicates
-    shift: Array  # for each noisy output
+    scales: tuple[Scale, ...]
     place: Array  # (k,) each output's column among the noisy ones; -1 for the others
     axes: Array  # of their correlation
     error: float = 0.0  # see `Prediction`, as for the next
     tails: float = 1.0
 
     def variance(self, x: Array, places: Array) -> Array:
-        logs = self.logs.predict(x, places).mean if self.logs else np.zeros((len(x), 1))
-        return np.exp(np.clip(logs + self.shift[places], -600, 600))
+        return np.mean([scale.variance(x, places) for scale in self.scales], axis=0)
 
     def added(self, prediction: Prediction, x: Array, columns: Array) -> Prediction:
         own = self.place[columns] >= 0
@@ -66,19 +86,9 @@ def fit_noise(training: TrainingSet, steps: Array) -> tuple[Noise, Array]:
     # Replicates that happen to agree show that the variance is small, and not that it is zero.
     least = np.nanquantile(np.where(own.scatter > 0, own.scatter, np.nan), 0.02, axis=0) / 4
     scatter = np.fmax(own.scatter, np.fmax(steps[:, columns] ** 2 / 12, least))
-    logs, emulator = np.log(scatter) - special.digamma(half) + np.log(half), None
-    held, error = np.tile(np.nanmean(logs, axis=0), (len(own), 1)), 1 / np.nansum(half, 0).mean()
-    if np.isfinite(logs).sum(axis=0).min() >= FEWEST_POINTS:
-        values = own.with_values(
-            logs, special.zeta(2, half), np.ones(len(columns))
-        ).evenly_weighted()
-        found = (emulator := fit_automatic(values)).held_out(places)
-        held, near = found.mean, own.relevance / own.relevance.sum()
-        error = float(np.clip(near @ found.variance.mean(axis=1), error, 1))
-    ratios, weights = np.minimum(scatter / np.exp(held), MOST_RATIO), np.nan_to_num(np.sqrt(half))
-    shift = np.log((weights * ratios).sum(axis=0) / weights.sum(axis=0)) + held[0] * (not emulator)
+    scales, error = _scales(own, scatter, half)
     place = np.where(training.noisy, np.cumsum(training.noisy) - 1, -1)
-    noise = Noise(emulator, shift, place, np.empty(0), error)
+    noise = Noise(scales, place, np.empty(0), error)
     variance = noise.variance(own.x, places)
     trust = np.nan_to_num(half / (half + PRIOR_REPLICATES / 2))
     errors = np.zeros(training.y.shape)
@@ -87,6 +97,37 @@ def fit_noise(training: TrainingSet, steps: Array) -> tuple[Noise, Array]:
     axes = correlation_axes(residuals, residuals)
     matched = residuals[:, np.isfinite(own.sd)]
     return replace(noise, axes=axes, tails=_tails(matched)), errors
+
+
+def _scales(own: TrainingSet, scatter: Array, half: Array) -> tuple[tuple[Scale, ...], float]:
+    """Those that predict held-out scatter best, and the variance of their log near the targets."""
+    places, weights = np.arange(own.size), np.nan_to_num(np.sqrt(half))
+
+    def emulated(values: Array, errors: Array) -> tuple[Emulator, Prediction]:
+        training = own.with_values(values, errors, np.ones(own.size)).evenly_weighted()
+        return (fitted := fit_automatic(training)), fitted.held_out(places)
+
+    logs, emulator = np.log(scatter) - special.digamma(half) + np.log(half), None
+    usual, error = np.nanmean(logs, axis=0), 1 / np.nansum(half, 0).mean()
+    logs, held = logs - usual, np.zeros(logs.shape)
+    if np.isfinite(logs).sum(axis=0).min() >= FEWEST_POINTS:
+        emulator, found = emulated(logs, special.zeta(2, half))
+        held, near = found.mean, own.relevance / own.relevance.sum()
+        error = float(np.clip(near @ found.variance.mean(axis=1), error, 1))
+    ratios = np.minimum(scatter / np.exp(usual + held), MOST_RATIO)
+    unit = np.exp(usual) * (weights * ratios).sum(axis=0) / weights.sum(axis=0)
+    tried = [(log := Scale(emulator, 0.0, unit, 0 * unit), held)]
+    first = log.variance(own.x, places)
+    # With many outputs, each one's error matters less than the time that this would take.
+    if emulator and own.size <= FEW_OUTPUTS and np.any(first.max(axis=0) > 2 * first.min(axis=0)):
+        for power in POWERS:
+            base, ratios = (first / unit) ** power, np.minimum(scatter / first, MOST_RATIO)
+            values = np.where(np.isfinite(half), base * (1 + power * (ratios - 1)), np.nan)
+            emulator, found = emulated(values, (power * base) ** 2 / half)
+            tried.append((Scale(emulator, power, unit, first.min(axis=0) / 2), found.mean))
+    predicted = np.array([scale.restored(held, places) for scale, held in tried])
+    costs = np.nansum(half * (scatter / predicted + np.log(predicted)), axis=(1, 2))
+    return tuple(tried[k][0] for k in np.flatnonzero(costs <= costs.min() + AS_GOOD)), error
 
 
 def _residuals(training: TrainingSet, variance: Array) -> Array:
