@@ -9,7 +9,7 @@ from scipy import special
 from hmwave.arrays import Array
 from hmwave.criteria.estimates import averaged, squared_misses
 from hmwave.design.base import Design, Situation, unrun
-from hmwave.design.filling import maximin
+from hmwave.design.filling import completed, maximin
 from hmwave.emulation.gp import GP
 from hmwave.emulation.hyperparameters import HELD, fit_gp
 from hmwave.emulation.replicates import Points
@@ -19,6 +19,7 @@ from hmwave.emulation.training import FEWEST_POINTS, TrainingSet
 POOL, ELITE, ROUNDS = 400, 20, 8
 MOST_PICKS = 200  # a larger batch is completed by spreading points
 STRAIGHT = 4.0  # times the costs' upper quartile, up to which their scale hardly bends
+ALIKE = 0.99  # a point whose error has this correlation with a pick's would only repeat it
 BOLDNESS = 2.0  # sds below the mean of the lower confidence bound
 
 
@@ -78,16 +79,19 @@ def _batch(situation: Situation, gain: Callable[[Array, Array], Array]) -> Array
         return maximin(situation)
     x, picks = situation.features(unit), list[int]()
     mean, covariance, best = gp.mean(x), gp.covariance(x, x), gp.mean(gp.x).min()
-    noise = gp.noise[gp.y[:, 0].argmin()]
+    noise, sd = gp.noise[gp.y[:, 0].argmin()], np.sqrt(np.maximum(covariance.diagonal(), 1e-14))
+    alike = covariance > ALIKE * np.outer(sd, sd)
     for _ in range(min(situation.count, MOST_PICKS)):
         variance = np.maximum(covariance.diagonal(), 1e-14)
         gains = gain(best - mean, np.sqrt(variance * gp.scale[0]))
         gains = gains if picks else -cost(x)  # the first pick trusts the emulator
-        gains[picks] = -np.inf
+        gains[alike[picks].any(axis=0)] = gains[picks] = -np.inf
+        if gains.max() == -np.inf:
+            break
         picks.append(pick := int(gains.argmax()))
         covariance -= np.outer(covariance[pick], covariance[pick] / (variance[pick] + noise))
         best = min(best, mean[pick])
-    return unit[picks]
+    return completed(situation, unit[picks])
 
 
 def log_improvement(margin: Array, sd: Array) -> Array:

@@ -5,7 +5,7 @@ import numpy as np
 from hmwave.arrays import Array
 from hmwave.targets import Targets
 
-GAP = 3.0  # in ranges of the other values
+GAP, HUGE = 3.0, 1e3  # in ranges of the other values
 MOST_WILD = 0.3
 FEWEST_RUNS = 10
 MOST_SEARCHED = 2000  # outputs
@@ -17,7 +17,10 @@ def _beyond_gap(ordered: Array, anchor: float) -> float:
     start = int(np.ceil((1 - MOST_WILD) * len(ordered))) - 1
     # The range counts from the lowest ordinary value, which a wild one below must not stretch.
     spans = tops[start:-1] - ordered[ordered >= low - GAP * (tops[start] - low)][0]
-    apart = (np.diff(tops[start:]) > GAP * spans) & (spans > 0)
+    gaps, beyond = np.diff(tops[start:]), np.arange(start + 1, len(tops))
+    # Later waves crowd about the target, and leave the first one's runs scattered beyond a gap.
+    scatter = tops[(beyond + len(tops) - 1) // 2] - tops[beyond]
+    apart = (gaps > GAP * spans) & (spans > 0) & (gaps > np.minimum(scatter, HUGE * spans))
     return float(ordered[start + 1 + apart.argmax()]) if apart.any() else np.inf
 
 

@@ -262,7 +262,7 @@ class Study:
         elif self.last_wave > self.judged:
             state, reason = "ready", f"wave {self.judged + 1} has its runs, and awaits judging"
         else:
-            state, reason = verdict(self.config, self.summaries, spent, self.all_run)
+            state, reason = verdict(self.config, self.summaries, spent + pending, self.all_run)
         return {
             "state": state,
             "reason": reason,

@@ -147,3 +147,10 @@ def test_a_long_tail_and_values_beside_the_target_are_not_wild():
     rng = np.random.default_rng(0)
     assert not any(wild(np.exp(4 * rng.normal(size=30)), 1).any() for _ in range(50))
     assert not wild(np.append(rng.random(30), 900), 880).any()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_early_runs_are_not_wild_once_later_ones_crowd_about_the_target(sign):
+    y = sign * np.append(np.linspace(-0.01, 0.01, 80), np.linspace(0.2, 2, 20))
+    assert not wild(y, 0.0).any()
+    assert wild(np.append(y, [-999, -999]), 0.0).tolist() == [False] * 100 + [True] * 2
