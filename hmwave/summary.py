@@ -23,6 +23,8 @@ class Summary(TypedDict):
     notes: list[str]
     diagnosis: list[str]  # why nothing, or perhaps nothing, can match
     missed_matches: NotRequired[int]  # new matching runs that the previous wave had ruled out
+    remedy: NotRequired[dict[str, float]]  # of an empty region: a discrepancy for some outputs ...
+    remedy_run: NotRequired[int]  # ... under which this run matches
 
 
 def share(fraction: float) -> str:

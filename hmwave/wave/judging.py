@@ -14,9 +14,10 @@ from hmwave.sampling.region import Region
 from hmwave.sampling.survey import Survey
 from hmwave.study import Study, Wave
 from hmwave.summary import Summary
-from hmwave.wave.diagnosis import diagnose
+from hmwave.wave.diagnosis import closest_miss, out_of_reach
 from hmwave.wave.evidence import evidence_for
 from hmwave.wave.reach import strained_targets
+from hmwave.wave.remedy import remedy
 from hmwave.wave.simulating import first_failure, nothing_ran
 
 MOST_CUTTERS = 20
@@ -39,10 +40,12 @@ def judge(study: Study, number: int) -> Wave:
 
     fit, cloud, own = found.fit, found.cloud, runs[evidence.fresh]
     values, new_matches = space.from_unit(cloud.unit), learned.matching & evidence.fresh
-    plausible = cloud.volume + found.failing
-    diagnosis = diagnose(
-        evidence, fit, learned.matching, space.features(values), cloud.volume, plausible
-    )
+    diagnosis, cure = [], None
+    if found.failing and not cloud.volume:
+        diagnosis = ["Runs fail everywhere that is not ruled out; see why with `hmwave export`."]
+    elif not learned.matching.any():
+        diagnosis = out_of_reach(config, evidence, fit, space.features(values), not cloud.volume)
+        cure = None if cloud.volume else remedy(config, number, evidence)
     summary = Summary(
         wave=number,
         runs=len(own),
@@ -60,6 +63,9 @@ def judge(study: Study, number: int) -> Wave:
         diagnosis=diagnosis or strained_targets(config, evidence.targets, runs.outputs),
         missed_matches=int(np.sum(~previous.within(runs.parameters[new_matches]))),
     )
+    if cure:
+        summary["remedy"], summary["remedy_run"] = cure.discrepancies, int(runs.run_id[cure.row])
+        summary["diagnosis"] += closest_miss(config, evidence, cure, summary["remedy_run"])
     return Wave(
         summary, fit, cloud, runs.run_id[learned.matching], tuple(map(vars, learned.checks))
     )

@@ -10,45 +10,63 @@ from hmwave.report.sheet import dot, rows_sheet, stroke
 from hmwave.report.style import BLUE, CREAM, GREY, ORANGE
 from hmwave.report.view import View
 from hmwave.report.words import interval, number, value_text
+from hmwave.wave.remedy import MARGINS
 
 ROWS = 30
-MARGIN = 1.05  # so that the point lies within the cutoff, and not on it
 
 
 def conflict(view: View) -> Section | None:
-    if not (view.empty and np.any(view.centre_scores > view.targets.cutoff)):
+    if not (view.empty and "remedy" in view.summary):
         return None
-    targets, point = view.targets, view.space.columns(view.centre[None])
-    found = view.fit.predict(view.space.features(view.centre[None]))
-    mean = found.mean[0]
-    gap = mean - targets.centre
-    sd = np.hypot(np.where(gap < 0, targets.below, targets.above), np.sqrt(found.noise[0]))
-    needed = MARGIN * np.sqrt(np.maximum((gap / targets.cutoff) ** 2 - sd**2, 0))
-    missed = np.argsort(-view.centre_scores)[: np.sum(view.centre_scores > view.targets.cutoff)]
+    targets, runs, run_id = view.targets, view.runs, view.summary["remedy_run"]
+    if not len(where := runs.parameters[runs.run_id == run_id]):
+        return None  # set aside since
+    point = view.space.columns(where)
+    repeats = runs.outputs[(runs.parameters == where).all(axis=1)]
+    mean = np.ma.masked_invalid(repeats).mean(axis=0).filled(np.nan)
+    gap, scores = mean - targets.centre, np.nan_to_num(targets.misses(mean))
+    sd = np.where(gap < 0, targets.below, targets.above)
+    needed = MARGINS[0] * np.sqrt(np.maximum((gap / targets.cutoff) ** 2 - sd**2, 0))
+    missed = np.argsort(-scores)[: np.sum(scores > targets.cutoff)]
     rows = [
         [
             view.names[c], interval(targets.low[c], targets.high[c]), number(mean[c], 4),
-            number(view.centre_scores[c]), number(sd[c]), number(needed[c]),
+            number(scores[c]), number(sd[c]), number(needed[c]),
         ]
         for c in missed[:ROWS]
     ]  # fmt: skip
-    header = ["Output", "Target", "Emulated", "Implausibility", "Present sd", "Further discrepancy"]
-    caption = (
-        "Add all of these as standard deviations of model discrepancy, in quadrature with any that "
-        "is there, and the point would meet each target. It is one way out among many: "
-        "do it only if the simulator really is that imperfect."
-    )
+    header = [
+        "Output",
+        "Target",
+        "Simulated",
+        "Implausibility",
+        "Present sd",
+        "Further discrepancy",
+    ]
+    caption = "A further discrepancy adds in quadrature to any that is there."
     if len(missed) > ROWS:
         caption += f" Shown: the worst {ROWS} of {len(missed):,}."
-    where = ", ".join(f"{name} = {value_text(point[name][0])}" for name in view.space.names)
+    remedy = view.summary["remedy"]
+    advice = (
+        f"Give each output this in place of its present `discrepancy`, and run {run_id} matches. "
+        "It is one way out among many: take it only if the simulator really is that imperfect."
+    )
+    place = ", ".join(f"{name} = {value_text(point[name][0])}" for name in view.space.names)
     blocks: list[Block] = [
-        Text(f"The least implausible point that was found is {where}."),
+        Text(f"The closest run is {run_id}, at {place}."),
         Table("The targets that it misses", header, rows, caption),
         *_plot(view, gap, sd),
+        Table(
+            "A remedy",
+            ["Output", "Discrepancy"],
+            [[o, f"{d:g}"] for o, d in remedy.items()],
+            advice,
+        ),
     ]
     numbers = {
         "point": {name: point[name][0] for name in view.space.names},
         "further_discrepancy": {view.names[c]: needed[c] for c in missed},
+        "remedy": remedy,
     }
     return Section("conflict", "The conflict", blocks, numbers)
 
@@ -61,7 +79,7 @@ def _plot(view: View, gap: Array, sd: Array) -> list[Plot]:
     runs = (view.runs.outputs[:, columns] - view.targets.centre[columns]) / sd[columns]
     low, high = np.fmin.reduce(runs), np.fmax.reduce(runs)
     reach = 1.3 * min(np.fmax.reduce(np.abs([*low, *high, *misses, 2 * view.targets.cutoff])), 1e8)
-    key = [dot("Least implausible point", BLUE), stroke("Range of all runs", GREY, lw=2.5), TARGET]
+    key = [dot("Closest run", BLUE), stroke("Range of all runs", GREY, lw=2.5), TARGET]
     sheet, y, box = rows_sheet([view.names[c] for c in columns], top=0.05, key=key)
     tile = sheet.tile(
         box, Ruler(-reach, reach, "Distance from target (sd)", knee=view.targets.cutoff), y
