@@ -13,6 +13,7 @@ from scipy import special
 from hmwave.arrays import Array
 from hmwave.emulation.automatic import fit_automatic
 from hmwave.emulation.basis import correlation_axes
+from hmwave.emulation.chained import fit_unchained
 from hmwave.emulation.joined import with_noise
 from hmwave.emulation.prediction import Emulator, Prediction
 from hmwave.emulation.replicates import resolution
@@ -22,7 +23,7 @@ MOST_RATIO = 20  # of a sample variance to its prediction, so that one wild run 
 PRIOR_REPLICATES = 6  # the weight of the emulated variance, against a point's own
 MOST_RESIDUALS = 4000
 POWERS = 0.5, 1.0  # of the variance
-FEW_OUTPUTS = 4
+FEW_OUTPUTS = 4  # the variances of more share one GP, on the log scale
 AS_GOOD = 3.0  # in log likelihood: scales this near the best are averaged
 COVERAGE = 0.95  # of the runs, whose worst output a widened noise must cover
 
@@ -105,7 +106,9 @@ def _scales(own: TrainingSet, scatter: Array, half: Array) -> tuple[tuple[Scale,
 
     def emulated(values: Array, errors: Array) -> tuple[Emulator, Prediction]:
         training = own.with_values(values, errors, np.ones(own.size)).evenly_weighted()
-        return (fitted := fit_automatic(training)), fitted.held_out(places)
+        shared = own.size > FEW_OUTPUTS and np.isfinite(values).all(axis=1).mean() > 0.5
+        fitted = fit_unchained(training, [places]) if shared else fit_automatic(training)
+        return fitted, fitted.held_out(places)
 
     logs, emulator = np.log(scatter) - special.digamma(half) + np.log(half), None
     usual, error = np.nanmean(logs, axis=0), 1 / np.nansum(half, 0).mean()
@@ -118,7 +121,6 @@ def _scales(own: TrainingSet, scatter: Array, half: Array) -> tuple[tuple[Scale,
     unit = np.exp(usual) * (weights * ratios).sum(axis=0) / weights.sum(axis=0)
     tried = [(log := Scale(emulator, 0.0, unit, 0 * unit), held)]
     first = log.variance(own.x, places)
-    # With many outputs, each one's error matters less than the time that this would take.
     if emulator and own.size <= FEW_OUTPUTS and np.any(first.max(axis=0) > 2 * first.min(axis=0)):
         for power in POWERS:
             base, ratios = (first / unit) ** power, np.minimum(scatter / first, MOST_RATIO)

@@ -20,6 +20,7 @@ RISK, LOSS = 1e-4, 0.03
 CLEAR, CLEAR_LOSS = 2 / 3, 0.004  # a clear match is within this share of the cutoff
 FEWEST_CLEAR = 1e-3  # of the matches; where none is expected, faint hopes must not bind the trim
 LIKELY = 0.3  # a point with this chance is never trimmed
+RESTING = 0.01  # a level's fall in the log of the predicted misfit
 SHELL = 300  # points kept of each level
 
 
@@ -106,7 +107,7 @@ class Survey:
                 next_level(own, last, SURVIVAL * (1 if arrived else 0.6))
                 for own, last in zip(heights, levels, strict=True)
             ]
-            if not np.isfinite(rise[0]):
+            if not np.isfinite(rise[0]) or self._hopeless(fit, unit, rise[1] - levels[1]):
                 break
             levels[:] = rise[0], np.inf if arrived else rise[1]
             walkers = Walkers(unit, (heights - levels[:, None]).max(axis=0))
@@ -123,6 +124,13 @@ class Survey:
                 top, walkers=Walkers(unit, self._heights(fit, unit)[0]), level=levels[0]
             )
         return stages, [*shells, shell(stages[-1], np.ones(len(unit), dtype=bool), len(unit))]
+
+    def _hopeless(self, fit: Fit, unit: Array, gain: float) -> bool:
+        """Whether a climb has come to rest short of any plausible point."""
+        if gain > RESTING:
+            return False
+        found = fit.assess(self.space.features(self.space.from_unit(unit)))
+        return bool(found.implausibility.min() > fit.criterion.cutoff)
 
     def _cloud(
         self, depth: Density, start: Stage, shells: list[tuple[Walkers, Array]], seeds: Array
