@@ -64,10 +64,14 @@ def learn(evidence: Evidence) -> Learned:
     failures, sure = _failures(
         evidence, evidence.failed | impossible | (wild & targets.matched).any(1)
     )
+    repeatable = criterion.by_run and not _noisy(evidence, outputs)
+    # Where no single run can match or miss, none is asked to bear the emulators out.
+    misfit = np.where(evidence.failed, np.inf, criterion.misfit(y) if repeatable else 0.0)
     allowances = Allowances.of(
         len(read.fits[0].training) if read else 0,
         evidence.x.shape[1],
         len(criterion.judged.columns),
+        int(np.sum(misfit <= criterion.limit)),
     )
     checks, checked = _checks(evidence, outputs, read)
     fit = Fit(
@@ -80,8 +84,7 @@ def learn(evidence: Evidence) -> Learned:
         blind = np.isnan(fit.predict(points.x[:1]).mean[0]) | outputs.fits[0].unskilled
         fit = replace(fit, unexplained=_share_meeting(evidence, blind))
     notes += (*_notes(evidence, outputs, read, blind), *checked)
-    if criterion.by_run and not _noisy(evidence, outputs):
-        misfit = np.where(evidence.failed, np.inf, criterion.misfit(y))
+    if repeatable:
         judged = np.isfinite(y[:, targets.matched]).all(axis=1) & ~evidence.failed
         once = judged & ((points.counts == 1) | (points.moments(misfit)[2] == 0))[points.index]
         fit = replace(fit, known=Known(evidence.x[once], misfit[once]), notes=notes)

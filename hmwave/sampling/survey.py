@@ -169,5 +169,6 @@ def _least(fit: Fit, x: Array, scores: Array, mass: Array, expected: Array) -> f
     logs = [own.log_chance + own.log_works for own in (clear, any_match)]
     logs = np.log(mass) + np.maximum(logs, -1e300) + [[0], [np.log(FEWEST_CLEAR)]]
     sharpness = expected @ np.exp(any_match.log_chance)
-    found = level(expected, RISK + LOSS * sharpness**2), level(special.softmax(logs)[0], CLEAR_LOSS)
+    share = RISK + LOSS * sharpness**2 * fit.allowances.borne_out
+    found = level(expected, share), level(special.softmax(logs)[0], CLEAR_LOSS)
     return float(min(*found, np.log(LIKELY))) - 1e-3  # so that no sampled point is on the edge
