@@ -49,17 +49,11 @@ def linear(repeats: int | None) -> bool:
         covariance = np.linalg.inv(np.diag(sd**-2) + matrix.T @ matrix / 0.25)
         centre = covariance @ (mean / sd**2 + matrix.T @ observed / 0.25)
         exact = rng.multivariate_normal(centre, covariance, 400_000)
-        inside = (np.abs(exact @ matrix.T - observed) <= 3 * 0.5).all(axis=1)
-        errors.append([_errors(found.values, exact), _errors(found.values, exact[inside])])
-        if not inside.mean() > 0.97:
-            shift, ratio = errors[-1][0]
-            print(f"seed {seed}: the region holds {inside.mean():.0%} of the exact posterior;")
-            print(f"  a mean is {shift:.2f} sd off, and an sd {ratio:.1%}.", *found.notes)
-    for label, own in zip(("whole", "within the region"), np.swapaxes(errors, 0, 1), strict=True):
-        met, (shift, ratio) = (own <= [0.1, 0.08]).all(axis=1), own.max(axis=0)
-        print(f"closed form, {label}: {met.sum()} of {len(met)} studies are within 0.1 sd and 8%;")
-        print(f"  the worst mean is {shift:.3f} sd off, and the worst sd {ratio:.1%}")
-    return bool((np.array(errors)[:, 0] <= [0.1, 0.08]).all())
+        errors.append(_errors(found.values, exact))
+    met, (shift, ratio) = (np.array(errors) <= [0.1, 0.08]).all(axis=1), np.max(errors, axis=0)
+    print(f"{met.sum()} of {len(met)} studies are within 0.1 sd and 8% of the closed form;")
+    print(f"  the worst mean is {shift:.3f} sd off, and the worst sd {ratio:.1%}")
+    return bool(met.all())
 
 
 def _errors(draws: np.ndarray, exact: np.ndarray) -> tuple[float, float]:

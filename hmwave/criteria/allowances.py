@@ -23,7 +23,7 @@ class Allowances:
     def of(cls, points: int, inputs: int, targets: int, matches: int) -> "Allowances":
         each = max(points, 1) / inputs
         spare = max(1 - inputs / min(max(targets, 1), MOST_OUTPUTS), 0)
-        borne_out = min(matches / WITNESSES, 1) ** 2
+        borne_out = (matches / WITNESSES) ** 2 if matches < WITNESSES else 1.0
         return cls(
             FREEDOM[0] + each / FREEDOM[1],
             1 + CAUTION / max(each, 4) * (2 - borne_out),
