@@ -33,7 +33,8 @@ def _costs(situation: Situation) -> tuple[Array, Array, Array] | None:
     if not situation.targets.matched.any():
         return None
     points = Points.of(situation.space.features(runs.parameters))
-    return points.x, *averaged(squared_misses(runs.outputs, situation.targets, points), points)
+    cost, variance = averaged(squared_misses(runs.outputs, situation.targets, points), points)
+    return points.x, cost, variance
 
 
 def _cost_emulator(situation: Situation) -> GP | None:

@@ -42,7 +42,7 @@ def fit_transforms(training: TrainingSet, of_means: bool) -> Transform:
 
     def one(own: tuple[Array, tuple]) -> Transform:
         part = training.columns(*own)
-        return fit_transform(part, part.noisy.any() and (of_means or np.any(part.y < 0)))
+        return fit_transform(part, bool(part.noisy.any() and (of_means or np.any(part.y < 0))))
 
     return Transform.gathered(spread(one, sets, False), [columns for columns, _ in sets])
 

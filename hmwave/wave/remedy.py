@@ -10,6 +10,8 @@ from hmwave.config.fields import FieldOutput
 from hmwave.config.schema import Config
 from hmwave.criteria.evidence import Evidence, within_reach
 from hmwave.criteria.fitting import KINDS
+from hmwave.fields import Field
+from hmwave.targets import Targets
 
 CANDIDATES = 200  # of the runs that miss least
 MARGINS = 1.05 * 1.15 ** np.arange(30)  # the first does, unless outputs are judged together
@@ -51,12 +53,14 @@ def _needs(
             continue
         own, y = targets[columns[used]], values[:, columns[used]]
         gap = y - own.centre
-        wanted, present = np.abs(gap) * margin / own.cutoff, np.where(gap < 0, own.below, own.above)
+        wanted = np.abs(gap) * margin / own.cutoff
+        present = np.where(gap < 0, own.below, own.above)
         if isinstance(output, FieldOutput) and output.range:  # which takes no discrepancy
             cost += np.where(own.misses(y).max(axis=1) > own.cutoff, np.inf, 0)
             continue
         bare = output.model_copy(update={"discrepancy": None}).target(own.cutoff)
-        below, above = np.reshape(bare, (3, -1))[1:, used]
+        sides: Array = np.array(bare).reshape(3, -1)[:, used]
+        below, above = sides[1], sides[2]
         rest = np.where(gap < 0, below, above)
         missed = (wanted > present * MARGINS[0]).any(axis=1)
         needs[name] = missed * np.sqrt(np.maximum(wanted**2 - rest**2, 0).max(axis=1))
@@ -74,7 +78,9 @@ def _rounded_up(value: float) -> float:
     return float(f"{math.ceil(value / unit) * unit:.3g}")
 
 
-def _widened(config: Config, number: int, evidence: Evidence, given: dict[str, float]) -> tuple:
+def _widened(
+    config: Config, number: int, evidence: Evidence, given: dict[str, float]
+) -> tuple[Targets, tuple[Field, ...]]:
     """The targets and fields of the config as the user would edit it."""
     edited = config.model_dump(mode="json", exclude_unset=True, by_alias=True)
     for name, discrepancy in given.items():
