@@ -107,7 +107,7 @@ class Survey:
                 next_level(own, last, SURVIVAL * (1 if arrived else 0.6))
                 for own, last in zip(heights, levels, strict=True)
             ]
-            if not np.isfinite(rise[0]) or self._hopeless(fit, unit, rise[1] - levels[1]):
+            if not np.isfinite(rise[0]) or self._hopeless(fit, unit, rise[1] - levels.item(1)):
                 break
             levels[:] = rise[0], np.inf if arrived else rise[1]
             walkers = Walkers(unit, (heights - levels[:, None]).max(axis=0))
