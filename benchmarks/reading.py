@@ -125,4 +125,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         ratios = [ratio(folder, case, repeats) for kind in (tables, grids) for case in kind(folder)]
-    sys.exit(max(ratios) > MOST_RATIO)
+    sys.exit(int(max(ratios) > MOST_RATIO))
