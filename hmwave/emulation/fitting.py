@@ -37,7 +37,7 @@ class Fitted:
 
 def fit_transforms(training: TrainingSet, of_means: bool) -> Transform:
     """With `of_means`, noisy outputs keep their own scale, on which alone a mean is a mean.
-    So do those with negative means: their noise has no zero to shrink towards."""
+    So, always, do noisy ones with negative means: their noise has no zero to shrink towards."""
     sets = list(scales(training, list(special_groups(training))))
 
     def one(own: tuple[Array, tuple]) -> Transform:
