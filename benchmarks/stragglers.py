@@ -49,7 +49,6 @@ def study(seed: int, share: float) -> list[float]:
         "parameters": {name: [0, 1] for name in "abcd"},
         "outputs": {name: {"observed": value, "sd": SD} for name, value in observed.items()},
         "waves": {"runs": RUNS},
-        "stop": {"precision": 0.97},  # so that both end with regions that are equally good
         "execution": {"jobs": RUNS, "wait_for": share},
     }
     prints = "; ".join(f'print "{name} =", {text}' for name, text in FORMULAS.items())
